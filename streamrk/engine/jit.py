@@ -41,21 +41,22 @@ def compiled_in_place(function: Function) -> Any:
     return compiled(function, _nrt=False)
 
 
-def entry_point(function: Function, *examples: Any) -> Function:
+def entry_point(function: Function, *examples: Any, sums: bool = False) -> Function:
     """Compile `function` for arguments typed like `examples`, and skip numba's dispatch.
 
     The caller must keep to those types. That saves a microsecond a call, which is half of a step.
+    With `sums`, additions may be reordered, so that a loop of them vectorises.
     """
-    return _entry_point(function, tuple(numba.typeof(example) for example in examples))
+    return _entry_point(function, tuple(numba.typeof(example) for example in examples), sums)
 
 
 @functools.cache
-def _entry_point(function: Function, signature: tuple[Any, ...]) -> Function:
+def _entry_point(function: Function, signature: tuple[Any, ...], sums: bool) -> Function:
     # A cache file of its own for each signature: processes that share one can overwrite each other.
     variant = zlib.crc32(repr(signature).encode())
     named = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     named.__qualname__ = f"{function.__qualname__}_{variant:08x}"
-    dispatcher = compiled_in_place(named)
+    dispatcher = compiled(named, _nrt=False, fastmath={"reassoc", "contract"} if sums else False)
     with numba.core.event.install_listener("numba:compile", _Announcer()):
         return dispatcher.compile(signature)
 

@@ -91,6 +91,10 @@ class Stage(Checked):
     def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
+        """`advance`, where the model's targets were measured, or are NaN. Only feedback has a use for them."""
+        return self.advance(state, frames)
+
     def finish(self, state: State, frames: np.ndarray) -> np.ndarray:
         """`advance` for a sequence's last frames, followed by the rows that were held back."""
         return self.advance(state, frames)

@@ -1,18 +1,23 @@
 """Stages and kernels as plain maps, each with a "kind" and its fields."""
 
+import dataclasses
 from typing import Any
 
 from streamrk.engine.stage import Checked, field_types, require
 from streamrk.frontend.affine import Affine
 from streamrk.frontend.context import Delta, Extend, Skip, Window
+from streamrk.frontend.filters import Filters, Smooth
 from streamrk.frontend.scaling import RunningMean, Scale
 from streamrk.frontend.spectrum import Spectrum
 from streamrk.kernels import KERNELS
-from streamrk.model.compose import Chain, Sum
+from streamrk.model.compose import Beside, Chain, Sum
+from streamrk.model.feedback import Feedback
+from streamrk.model.hopped import Hopped
 from streamrk.model.intrinsic import IntrinsicState
 from streamrk.model.probabilities import Softmax, Vote
 from streamrk.model.stack import Stack
 from streamrk.model.tapes import SparseTape, Tape
+from streamrk.model.trust import Interval, Largest, Surprise
 
 KINDS: dict[str, type[Checked]] = {
     **KERNELS,
@@ -32,9 +37,19 @@ KINDS: dict[str, type[Checked]] = {
     "vote": Vote,
     "chain": Chain,
     "sum": Sum,
+    "beside": Beside,
+    "filters": Filters,
+    "smooth": Smooth,
+    "feedback": Feedback,
+    "hopped": Hopped,
+    "surprise": Surprise,
+    "largest": Largest,
+    "interval": Interval,
 }
 NAMES = {cls: name for name, cls in KINDS.items()}
-_MAX_DEPTH = 16
+_MAX_DEPTH = 32
+# Version 1 lacks these fields, and their defaults keep its meaning.
+_SINCE_VERSION_2 = {"origins", "horizon", "watch", "errors", "extras"}
 
 
 def encode_fields(value: Checked) -> dict[str, Any]:
@@ -48,7 +63,8 @@ def _encode(value: Any) -> Any:
 
 
 def decode_fields(cls: Any, fields: dict[str, Any], depth: int = 0) -> Any:
-    require(fields.keys() == field_types(cls).keys(), f"its {cls.__name__} has the wrong fields")
+    defaulted = {field.name for field in dataclasses.fields(cls) if field.kw_only} & _SINCE_VERSION_2
+    require(fields.keys() | defaulted == field_types(cls).keys(), f"its {cls.__name__} has the wrong fields")
     return cls(**{name: _decode(value, depth + 1) for name, value in fields.items()})
 
 

@@ -45,6 +45,11 @@ class Chain(_Composite):
             frames = stage.advance(part, frames)
         return frames
 
+    def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
+        for stage, part in zip(self.stages, state, strict=True):
+            frames = stage.guide(part, frames, measured)
+        return frames
+
     def finish(self, state: State, frames: np.ndarray) -> np.ndarray:
         for stage, part in zip(self.stages, state, strict=True):
             frames = stage.finish(part, frames)
@@ -52,18 +57,48 @@ class Chain(_Composite):
 
 
 @dataclass(frozen=True, eq=False)
-class Sum(_Composite):
-    """The stages all read the same frames, and their outputs add."""
+class _Branches(_Composite):
+    """The stages all read the same frames."""
 
-    def outputs(self, inputs: int) -> int:
-        widths = {stage.outputs(inputs) for stage in self.stages}
-        require(len(widths) == 1, "the terms of a sum must be equally wide")
-        require(not any(stage.lookahead for stage in self.stages), "the terms of a sum cannot look ahead")
-        return widths.pop()
+    def _widths(self, inputs: int) -> list[int]:
+        require(self.stages, "a sum or a row of stages cannot be empty")
+        require(not any(stage.lookahead for stage in self.stages), "stages side by side cannot look ahead")
+        return [stage.outputs(inputs) for stage in self.stages]
+
+    def join(self, outputs: list[np.ndarray]) -> np.ndarray:
+        raise NotImplementedError
 
     def start(self, inputs: int) -> State:
         return tuple(stage.start(inputs) for stage in self.stages)
 
     def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        first, *rest = (stage.advance(part, frames) for stage, part in zip(self.stages, state, strict=True))
-        return sum(rest, first)
+        pairs = zip(self.stages, state, strict=True)
+        return self.join([stage.advance(part, frames) for stage, part in pairs])
+
+    def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
+        pairs = zip(self.stages, state, strict=True)
+        return self.join([stage.guide(part, frames, measured) for stage, part in pairs])
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(_Branches):
+    """The outputs add."""
+
+    def outputs(self, inputs: int) -> int:
+        widths = set(self._widths(inputs))
+        require(len(widths) == 1, "the terms of a sum must be equally wide")
+        return widths.pop()
+
+    def join(self, outputs: list[np.ndarray]) -> np.ndarray:
+        return sum(outputs[1:], outputs[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Beside(_Branches):
+    """The outputs stand side by side."""
+
+    def outputs(self, inputs: int) -> int:
+        return sum(self._widths(inputs))
+
+    def join(self, outputs: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate(outputs, axis=1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamrk.engine.stage import require
 
-VERSION = 1
+VERSION = 2
 _DIGEST_BYTES = 32
 _DTYPES = ("float32", "float64", "int64")
 

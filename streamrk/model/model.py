@@ -2,19 +2,22 @@
 
 import functools
 import os
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import Checked, Stage, require
+from streamrk.engine.stage import MAX_FRAMES, Checked, Floats, Stage, require
 from streamrk.frontend.context import Extend, Skip
 from streamrk.frontend.resample import Resample
 from streamrk.frontend.spectrum import Spectrum
 from streamrk.model import codec, document
-from streamrk.model.compose import Chain
+from streamrk.model.compose import Beside, Chain
+from streamrk.model.feedback import Feedback
 from streamrk.model.stream import Stream
+from streamrk.model.trust import Interval
 
 MAX_FILE_BYTES = 1 << 31
 
@@ -35,6 +38,12 @@ class Model(Checked):
     period: float = 0.0  # seconds between the training rows, if they had times
     group: str = ""  # the column that told the training sequences apart
     notes: str = ""  # credit for the data, and the like
+    _: KW_ONLY
+    horizon: int = 0  # row t forecasts the targets of row t + horizon
+    watch: tuple[Stage, ...] = ()  # from the inputs to their novelty
+    # Evenly spaced quantiles, from 0 to 1, of each target's absolute error on held-out rows.
+    errors: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    extras: tuple[str, ...] = ()  # the outputs that `monitored` adds
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,6 +56,12 @@ class Model(Checked):
         for names in self.inputs, self.targets, self.labels:
             require(len(set(names)) == len(names), f"names must differ: {', '.join(names)}")
         require(self.period >= 0, "the sampling period cannot be negative")
+        require(0 <= self.horizon <= MAX_FRAMES, f"the horizon must be from 0 to {MAX_FRAMES} frames")
+        require(not self.watch or Chain(self.watch).outputs(len(self.inputs)) == 1, "novelty is one number")
+        require(
+            self.errors.shape in ((0, 0), (*self.errors.shape[:1], len(self.targets))),
+            "the errors do not match the targets",
+        )
         parts = list(self.chain.parts())
         framed = [part for part in parts if isinstance(part, Spectrum)]
         require(
@@ -70,8 +85,47 @@ class Model(Checked):
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """What each column of the output array is: a class or a target."""
-        return self.labels or self.targets
+        """What each column of the output array is: a class or a target, and then any extras."""
+        return (self.labels or self.targets) + self.extras
+
+    @property
+    def has_novelty(self) -> bool:
+        return bool(self.watch)
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.has_novelty and self.errors.size > 0
+
+    @property
+    def has_feedback(self) -> bool:
+        """Whether measured targets can set its state."""
+        return any(isinstance(part, Feedback) for part in self.chain.parts())
+
+    def monitored(self, interval: float | None = 0.9, novelty: bool = True) -> "Model":
+        """This model with more outputs: `y_low` and `y_high` for each target y, and then `novelty`.
+
+        `interval` is the share of targets that should lie between the two. A classifier has none.
+        A novelty above 1 means that the input is unlike the training data.
+        """
+        interval = None if self.labels else interval
+        if interval is None and not novelty:
+            return self
+        require(not self.extras, "this model is monitored already")
+        require(self.has_novelty, "this model has no intervals or novelty: only those trained on tables do")
+        # The label delay stays outermost, so that the two branches give their rows together.
+        delayed = int(isinstance(self.stages[0], Extend))
+        core = self.stages[delayed : len(self.stages) - delayed]
+        stages: tuple[Stage, ...] = (Beside((Chain(core), Chain(self.watch))),)
+        extras = ["novelty"] * bool(novelty)
+        if interval is not None:
+            require(self.has_intervals, "this model has no intervals: its method keeps no held-out errors")
+            require(0 < interval < 1, f"an interval is a share between 0 and 1, such as 0.9, not {interval}")
+            levels = np.linspace(0, 1, len(self.errors))
+            margins = np.array([np.interp(interval, levels, column) for column in self.errors.T])
+            stages += (Interval(margins, bool(novelty)),)
+            extras[:0] = [f"{target}_{end}" for target in self.targets for end in ("low", "high")]
+        stages = self.stages[:delayed] + stages + self.stages[delayed + len(core) :]
+        return replace(self, stages=stages, extras=tuple(extras))
 
     @property
     def cells(self) -> int:
@@ -119,6 +173,10 @@ class Model(Checked):
     def checksum(self) -> bytes:
         """That of its file. A snapshot names its model by it."""
         return document.checksum(self.to_bytes())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A file of an older version has another checksum than this one would write.
+        return *super().__reduce__(), {name: vars(self)[name] for name in vars(self).keys() & {"checksum"}}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         document.write_atomically(Path(path), self.to_bytes())

@@ -79,18 +79,27 @@ class Stream:
             raise ValueError(f"a frame must have {self._describe_inputs()}, not the shape {np.shape(frame)}")
         return self._advance(frames)[0]
 
-    def push(self, block: ArrayLike) -> np.ndarray:
-        """Any number of frames, or audio samples, in; the rows that they complete out, as (n, outputs)."""
-        return self._advance(mono(block) if self.sample_rate else self._frames(block))
+    def push(self, block: ArrayLike, measured: ArrayLike | None = None) -> np.ndarray:
+        """Any number of frames, or audio samples, in; the rows that they complete out, as (n, outputs).
+
+        `measured` holds these frames' true targets, or NaN. They set the state of a model with feedback, and
+        each affects only later rows. Other models have no use for them.
+        """
+        frames = mono(block) if self.sample_rate else self._frames(block)
+        if measured is None or not self.model.has_feedback:
+            return self._advance(frames)
+        targets, shape = np.asarray(measured, np.float64), (len(frames), len(self.model.targets))
+        targets = targets[:, None] if targets.ndim == 1 else targets
+        require(
+            targets.shape == shape, f"the measured targets must have the shape {shape}, not {targets.shape}"
+        )
+        _require_usable(frames)
+        _require_usable(np.where(np.isnan(targets), 0.0, targets))
+        return self._or_undone(self._chain.guide, frames, targets)
 
     def finish(self) -> np.ndarray:
         """The rows still held by the look-ahead. The stream then starts a new sequence."""
-        before = self._copy_state()
-        try:
-            rows = self._chain.finish(self._state, np.empty((0, self._width)))
-        except ValueError:
-            self._restore(before)
-            raise
+        rows = self._or_undone(self._chain.finish, np.empty((0, self._width)))
         self.reset()
         return rows
 
@@ -147,6 +156,14 @@ class Stream:
             _require_usable(frames)
             raise
         return rows
+
+    def _or_undone(self, call: Any, *blocks: np.ndarray) -> np.ndarray:
+        before = self._copy_state()
+        try:
+            return call(self._state, *blocks)
+        except ValueError:
+            self._restore(before)
+            raise
 
     def _copy_state(self) -> list[np.ndarray]:
         return [array.copy() for array in arrays(self._state)]

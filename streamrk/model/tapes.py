@@ -24,6 +24,8 @@ class BaseTape(Stage):
     bias: Floats  # (outputs,)
     # A guess at what came before a sequence, oldest first, as factors on its first frame: (frames, channels).
     past: Floats = field(default_factory=lambda: np.zeros((0, 0)), kw_only=True)
+    # The training row in each cell, if that is known.
+    origins: Integers = field(default_factory=lambda: np.zeros(0, np.int64), kw_only=True)
 
     refuses = True
 
@@ -45,6 +47,7 @@ class BaseTape(Stage):
         require(
             self.past.shape in ((0, 0), (*self.past.shape[:1], inputs)), "the past does not fit its channels"
         )
+        require(self.origins.shape in ((0,), (self.cells,)), "the origins do not fit the tape")
         return len(self.bias)
 
     @property

@@ -1,0 +1,118 @@
+"""A kernel machine with feedback, and the setting of its state from measured targets."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamrk.engine import feedback
+from streamrk.engine.stage import Floats, Integers, Stage, State, require
+from streamrk.kernels import Kernel
+
+MAX_SIZE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Feedback(Stage):
+    """With state s and v = (s, x - offset, 1): z = v·projection, and (next s, output) = (v, κ(z, frames))·weights.
+
+    The output is a part of what the state holds, so it feeds back. s and z are clipped, so nothing runs away.
+    """
+
+    kernel: Kernel  # its recursion is not used: the state remembers
+    offset: Floats  # (channels,)
+    guess: Floats  # (channels + 1, size): a sequence's first s, from its first (x - offset, 1)
+    projection: Floats  # (size + channels + 1, axes)
+    frames: Floats  # (cells, axes)
+    weights: Floats  # (size + channels + 1 + cells, size + outputs)
+    limits: Floats  # (size + axes,)
+    # For the Kalman filter that follows measured targets:
+    doubt: Floats  # (size, size), the covariance of s before the first of them
+    drift: Floats  # (size, size), what each frame adds to it
+    noise: Floats  # the variance of each measured target, which are the first outputs
+    origins: Integers  # the training row at which z came nearest to each cell
+
+    def outputs(self, inputs: int) -> int:
+        require(self.guess.ndim == self.frames.ndim == self.weights.ndim == 2, "the feedback needs matrices")
+        size, (cells, axes), outputs = self.size, self.frames.shape, self.weights.shape[1] - self.size
+        known = size + inputs + 1
+        require(
+            1 <= size <= MAX_SIZE
+            and self.offset.shape == (inputs,)
+            and len(self.guess) == inputs + 1
+            and self.projection.shape == (known, axes)
+            and len(self.weights) == known + cells
+            and self.limits.shape == (size + axes,)
+            and self.doubt.shape == self.drift.shape == (size, size)
+            and self.noise.ndim == 1
+            and 1 <= len(self.noise) <= outputs
+            and self.origins.shape in ((0,), (cells,)),
+            "the feedback's matrices do not fit together",
+        )
+        require(np.all(self.limits > 0) and np.all(self.noise > 0), "limits and noise must be positive")
+        return outputs
+
+    @property
+    def size(self) -> int:
+        return self.guess.shape[1]
+
+    @property
+    def cells(self) -> int:
+        return len(self.frames)
+
+    @property
+    def support_vectors(self) -> int:
+        return self.cells
+
+    @functools.cached_property
+    def _loop(self) -> feedback.Loop:
+        scale = self.kernel.input_scale
+        return feedback.Loop(
+            type(self.kernel).formula,
+            self.kernel.recursion.shape,
+            self.offset,
+            self.guess,
+            scale * self.projection,
+            scale * self.frames,
+            self.weights,
+            np.append(self.limits[: self.size], scale * self.limits[self.size :]),
+        )
+
+    def start(self, inputs: int) -> State:
+        return np.append(np.zeros(self.size), feedback.NEW), np.zeros((self.size, self.size))
+
+    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
+        return self._loop.advance(state[0], feedback.ONE_STREAM, frames)
+
+    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        return self._loop.advance(states[0].reshape(-1), slots, frames)
+
+    def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
+        require(measured.shape == (len(frames), len(self.noise)), "the targets do not fit the feedback")
+        out, done = np.empty((len(frames), self.weights.shape[1] - self.size)), 0
+        for row in np.flatnonzero(~np.isnan(measured).all(axis=1)):
+            out[done:row] = self.advance(state, frames[done:row])
+            out[row], done = self._follow(state, frames[row], measured[row]), row + 1
+        out[done:] = self.advance(state, frames[done:])
+        return out
+
+    def _follow(self, state: State, frame: np.ndarray, measured: np.ndarray) -> np.ndarray:
+        """One Kalman step. Slopes are taken across one deviation each way, so a kink does not mislead."""
+        (mean, covariance), size = state, self.size
+        spectrum, basis = np.linalg.eigh(covariance if mean[size] == feedback.GUIDED else self.doubt)
+        spread = (basis * np.sqrt(np.maximum(spectrum, 0))).T
+        points = np.tile(mean, (2 * size + 1, 1))
+        points[1:, :size] += np.vstack([spread, -spread])
+        outputs = self.advance_each((points,), np.arange(len(points)), np.tile(frame, (len(points), 1)))
+        known = np.flatnonzero(~np.isnan(measured))
+        moves, effects = (
+            (each[1 : size + 1] - each[size + 1 :]) / 2 for each in (points[:, :size], outputs[:, known])
+        )
+        surprise = effects.T @ effects + np.diag(self.noise[known])
+        gain = np.linalg.lstsq(surprise, effects.T @ moves)[0]
+        mean[:size], mean[size] = (
+            points[0, :size] + (measured - outputs[0, : len(measured)])[known] @ gain,
+            feedback.GUIDED,
+        )
+        covariance[:] = moves.T @ moves - gain.T @ surprise @ gain + self.drift
+        return outputs[0]
