@@ -1,0 +1,1 @@
+"""Sensor models with default settings, beside searched peers."""
