@@ -9,6 +9,9 @@ from streamrk.model.stream import Stream
 
 # Loaded on first use, so that running a model imports no training code.
 _LAZY = {
+    "SensorRegressor": "train.sensors.estimators",
+    "SensorClassifier": "train.sensors.estimators",
+    "OnlineLearner": "train.online.learner",
     "LSSVMRegressor": "train.tape.lssvm",
     "LSSVMClassifier": "train.tape.lssvm",
     "SquaredHingeClassifier": "train.tape.hinge",

@@ -8,7 +8,7 @@ from streamrk.cli import options as shared
 from streamrk.cli.report import show
 from streamrk.io import plots
 from streamrk.io.tables import read_table
-from streamrk.model.model import load
+from streamrk.model.model import Model, load
 
 
 def register(commands: Any) -> None:
@@ -23,10 +23,14 @@ def register(commands: Any) -> None:
         type=shared.count,
         default=0,
         metavar="N",
-        help="leave each table's first N rows out of the score",
+        help="do not score each table's or group's first N rows; their targets set a feedback model's state",
     )
+    shared.add_interval_option(parser, f"the level of the intervals to check (default: {shared.USUAL_LEVEL})")
     parser.add_argument(
-        "--plot", type=Path, metavar="FILE", help="draw the confusions, or the prediction and its residuals"
+        "--plot",
+        type=Path,
+        metavar="FILE",
+        help="draw the confusions, or the prediction, interval and residuals",
     )
     parser.add_argument("--tier", help="the TextGrid tier that holds the labels")
     parser.add_argument(
@@ -34,33 +38,45 @@ def register(commands: Any) -> None:
         action="store_true",
         help="DATA is the TIMIT corpus: score its test set, folded to 39 labels",
     )
+    shared.add_scheduler_option(parser)
     shared.add_table_options(parser)
 
 
 def evaluate(options: argparse.Namespace) -> None:
     """Measure a model's error on labelled data."""
-    from streamrk.io.corpus import find_recordings
-    from streamrk.train import evaluation
+    from streamrk.train.evaluation import Regression
+    from streamrk.train.parallel import on_cluster
 
     shared.check_destination(options.plot, [options.model, *options.data])
     model, figure = load(options.model), options.plot and plots.new_figure(options.plot)
-    score: evaluation.Classification | evaluation.Regression
-    if options.timit:
-        from streamrk.train.audio import timit
-
-        score = evaluation.evaluate_audio(
-            model, [each for folder in options.data for each in timit.find_split(folder, "test")]
-        )
-    elif model.sample_rate:
-        score = evaluation.evaluate_audio(model, find_recordings(options.data, tier=options.tier))
-    else:
-        tables = [read_table(path, missing=options.missing) for path in options.data]
-        group = shared.group_column(options, model, tables[0].names)
-        score = evaluation.evaluate_tables(model, tables, group, options.warm_up, options.ignore_time)
+    if options.interval or not model.extras:
+        usual = shared.USUAL_LEVEL if model.has_intervals and not model.labels else None
+        model = shared.monitored(model, options.interval or usual, model.has_novelty)
+    with on_cluster(options.scheduler):
+        score = _score(model, options)
     show(score.figures(), options.json)
     if figure:
-        if isinstance(score, evaluation.Regression):
-            plots.draw_regression(figure, score.targets, score.truth, score.predicted)
+        if isinstance(score, Regression):
+            plots.draw_regression(
+                figure, score.targets, score.truth, score.predicted, score.intervals, score.novel
+            )
         else:
             plots.draw_confusion(figure, score.labels, score.confusion)
         figure.savefig(options.plot)
+
+
+def _score(model: Model, options: argparse.Namespace) -> Any:
+    from streamrk.io.corpus import find_recordings
+    from streamrk.train.evaluation import evaluate_audio, evaluate_tables
+
+    if options.timit:
+        from streamrk.train.audio import timit
+
+        return evaluate_audio(
+            model, [each for folder in options.data for each in timit.find_split(folder, "test")]
+        )
+    if model.sample_rate:
+        return evaluate_audio(model, find_recordings(options.data, tier=options.tier))
+    tables = [read_table(path, missing=options.missing) for path in options.data]
+    group = shared.group_column(options, model, tables[0].names)
+    return evaluate_tables(model, tables, group, options.warm_up, options.ignore_time)

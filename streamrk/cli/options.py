@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from streamrk.io.results import FORMATS, AudioOutput
 from streamrk.model.model import Model
 
 MODEL_HELP = "a .msgpack file, or the name of a bundled model: phones-en"
+USUAL_LEVEL = 0.9
 _FORMAT_OF = {
     ".jsonl": "jsonl",
     ".textgrid": "textgrid",
@@ -33,6 +35,36 @@ def count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, 0 or more")
     return int(text)
+
+
+def level(text: str) -> float:
+    """A share, written as 0.9, 90 or 90%."""
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    share = number / 100 if text.endswith("%") or number > 1 else number
+    if not 0 < share < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a level such as 0.9 or 90%")
+    return share
+
+
+def add_interval_option(parser: Any, help: str) -> None:
+    parser.add_argument("--interval", type=level, nargs="?", const=USUAL_LEVEL, metavar="LEVEL", help=help)
+
+
+def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="spread the work over this Dask cluster, such as tcp://HOST:8786, and not over the local cores",
+    )
+
+
+def monitored(model: Model, interval: float | None, novelty: bool) -> Model:
+    if interval and model.labels:
+        raise ValueError("a classifier has no interval: its probabilities say how sure it is")
+    return model.monitored(interval, novelty)
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from streamrk.io.rows import printable
 
-_PERCENTAGES = ("frame_error", "phone_error", "accuracy")
+_PERCENTAGES = ("frame_error", "phone_error", "accuracy", "coverage", "novel")
 
 
 def show(figures: dict[str, Any], as_json: bool) -> None:

@@ -36,7 +36,16 @@ def register(commands: Any) -> None:
         type=shared.count,
         default=0,
         metavar="N",
-        help="rows whose targets may set a feedback model's state; other models ignore it",
+        help="the targets of each group's first N rows set a feedback model's state; other models ignore it",
+    )
+    shared.add_interval_option(
+        parser,
+        f"add y_low and y_high, between which this share of targets lies (default: {shared.USUAL_LEVEL})",
+    )
+    parser.add_argument(
+        "--novelty",
+        action="store_true",
+        help="add novelty, which is above 1 on input unlike the training data",
     )
     parser.add_argument(
         "--raw-rate",
@@ -60,7 +69,7 @@ def run(options: argparse.Namespace) -> None:
         shared.check_destination(
             destination, [options.model, "/dev/stdin" if options.input == "-" else options.input]
         )
-    model = load(options.model)
+    model = shared.monitored(load(options.model), options.interval, options.novelty)
     (_run_audio if model.sample_rate else _run_table)(model, options)
 
 
@@ -84,9 +93,8 @@ def _run_table(model: Model, options: argparse.Namespace) -> None:
         tables = iter([read_table(options.input, missing=options.missing)])
     first = next(tables)
     group = shared.group_column(options, model, first.names)
-    results = predict_tables(
-        model, itertools.chain([first], tables), group, options.ignore_time, log.warning if is_pipe else None
-    )
+    tables, on_refusal = itertools.chain([first], tables), log.warning if is_pipe else None
+    results = predict_tables(model, tables, group, options.ignore_time, on_refusal, options.warm_up)
     results = itertools.chain([next(results)], results)  # a refused input leaves an old output file as it was
     with shared.opened(options.output) as stream:
         writer = RowWriter(stream, "jsonl" if shared.output_format(options) == "jsonl" else "csv")

@@ -10,7 +10,7 @@ from streamrk.io.rows import printable
 from streamrk.speech.segments import Segment
 
 MAX_SECONDS = 60
-_MOST_POINTS = 20_000
+_MOST_POINTS = 5_000
 
 
 def new_figure(path: Path) -> Any:
@@ -84,14 +84,46 @@ def draw_confusion(figure: Any, labels: Sequence[str], confusion: np.ndarray) ->
     figure.colorbar(image, label="share of the true label's frames", shrink=0.7)
 
 
-def draw_regression(figure: Any, targets: Sequence[str], truth: np.ndarray, predicted: np.ndarray) -> None:
+def draw_regression(
+    figure: Any,
+    targets: Sequence[str],
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    intervals: np.ndarray | None = None,
+    novel: np.ndarray | None = None,
+) -> None:
+    """Each target above its residuals. `intervals` is (rows, targets, 2), and `novel` 1 in rows to mark."""
     figure.set_size_inches(12, 4.5 * len(targets))
     axes = figure.subplots(2 * len(targets), sharex=True, height_ratios=(2, 1) * len(targets))
-    rows = np.arange(0, len(truth), len(truth) // _MOST_POINTS + 1)
     for column, (name, values, residuals) in enumerate(zip(targets, axes[::2], axes[1::2], strict=True)):
-        values.plot(rows, truth[rows, column], color="0.6", linewidth=0.8, label="truth")
-        values.plot(rows, predicted[rows, column], linewidth=0.6, label="prediction")
+        true, given = truth[:, column], predicted[:, column]
+        _trace(values, true, color="0.25", label="truth")
+        _trace(values, given, color="C0", label="prediction")
+        _trace(residuals, true - given, color="C3")
+        if intervals is not None:
+            band = {"color": "C0", "alpha": 0.25, "linewidth": 0, "rasterized": True}
+            low, high = intervals[:, column].T
+            values.fill_between(*_envelope(low, high), label="interval", **band)
+            residuals.fill_between(*_envelope(low - given, high - given), **band)
+        if novel is not None and np.any(novel == 1):
+            rows, _, marked = _envelope(novel, novel)
+            strip = {"color": "C1", "linewidth": 1, "transform": values.get_xaxis_transform()}
+            values.fill_between(rows, 0, 0.02, where=marked == 1, label="novel input", **strip)
         values.set(ylabel=_text(name))
-        values.legend(loc="upper right")
-        residuals.plot(rows, (predicted - truth)[rows, column], color="C3", linewidth=0.6)
-        residuals.set(ylabel="residual", xlabel="row")
+        values.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderpad=0)
+        residuals.set(ylabel="truth - prediction")
+    axes[-1].set(xlabel="row")
+
+
+def _trace(axes: Any, values: np.ndarray, **style: Any) -> None:
+    rows, low, high = _envelope(values, values)
+    # A value between two gaps is on no line, so it gets a dot.
+    gaps = np.pad(np.isnan(low), 1, constant_values=True)
+    dots = {"marker": ".", "markersize": 3, "markevery": np.repeat(gaps[:-2] & gaps[2:], 2)}
+    axes.plot(np.repeat(rows, 2), np.column_stack([low, high]).ravel(), linewidth=0.7, **dots, **style)
+
+
+def _envelope(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Few enough rows to draw, each with the extremes up to the next, so that no spike is lost."""
+    rows = np.arange(0, len(low), len(low) // _MOST_POINTS + 1)
+    return rows, np.fmin.reduceat(low, rows), np.fmax.reduceat(high, rows)

@@ -25,6 +25,7 @@ class Piece(NamedTuple):
     frames: np.ndarray  # with the last value held in each empty cell
     held: np.ndarray  # which rows had an empty cell
     fresh: bool  # whether a sequence starts here
+    ages: np.ndarray  # the rows that the group had before each
 
 
 @dataclass
@@ -32,6 +33,7 @@ class _Track:
     last: np.ndarray
     time: float = np.nan
     started: bool = False
+    rows: int = 0
     steps: list[float] = field(default_factory=list)
 
 
@@ -93,8 +95,11 @@ class Sequencer:
                 track.started &= number == 0
                 part = part[~np.isnan(frames[part]).any(axis=1)] if held.any() else part
                 if len(part):
-                    yield Piece(key, rows[part], frames[part], held[part], not track.started)
+                    yield Piece(
+                        key, rows[part], frames[part], held[part], not track.started, track.rows + part
+                    )
                     track.started = True
+            track.rows += len(rows)
 
     def _times(self, table: Table) -> np.ndarray | None:
         """One garbled time must not end a live stream."""

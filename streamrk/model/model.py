@@ -20,6 +20,7 @@ from streamrk.model.stream import Stream
 from streamrk.model.trust import Interval
 
 MAX_FILE_BYTES = 1 << 31
+_RETIMING = (Spectrum, Resample, Extend, Skip)  # stages that give more or fewer rows than they take
 
 # A wheel holds the models inside the package, and a checkout beside it.
 _PACKAGE = Path(__file__).parents[1]
@@ -55,6 +56,8 @@ class Model(Checked):
         require(not self.labels or len(self.targets) == 1, "a classifier has one target")
         for names in self.inputs, self.targets, self.labels:
             require(len(set(names)) == len(names), f"names must differ: {', '.join(names)}")
+        for name in self.extras:
+            require(name not in self.targets, f"a target is named {name!r}, and so is an added output")
         require(self.period >= 0, "the sampling period cannot be negative")
         require(0 <= self.horizon <= MAX_FRAMES, f"the horizon must be from 0 to {MAX_FRAMES} frames")
         require(not self.watch or Chain(self.watch).outputs(len(self.inputs)) == 1, "novelty is one number")
@@ -67,6 +70,12 @@ class Model(Checked):
         require(
             framed == list(self.stages[: bool(self.sample_rate)]),
             "an audio model, and no other, starts with a spectrum",
+        )
+        require(not (self.watch and self.sample_rate), "an audio model has no novelty")
+        watching = Chain(self.watch)
+        require(
+            not watching.lookahead and not any(isinstance(part, _RETIMING) for part in watching.parts()),
+            "novelty must give each row its output at once",
         )
         if self.sample_rate:
             Resample(self.sample_rate, self.sample_rate).outputs(1)

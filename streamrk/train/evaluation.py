@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class Classification:
     confusion: np.ndarray  # frames by true and given label; a last row for true labels that the model lacks
     phone_errors: int = 0
     phones: int = 0
+    novel: np.ndarray | None = None  # as in Regression
 
     @classmethod
     def of(
@@ -58,6 +59,7 @@ class Classification:
             log.warning("%d frames have labels that the model lacks, and count as errors", foreign)
         accuracy = float(np.trace(self.confusion)) / frames
         figures = {"frames": frames, "frame_error": 1 - accuracy, "accuracy": accuracy}
+        figures |= _novel_share(self.novel)
         return figures | ({"phone_error": self.phone_errors / self.phones} if self.phones else {})
 
 
@@ -66,6 +68,8 @@ class Regression:
     targets: tuple[str, ...]
     truth: np.ndarray  # NaN where a row is not scored
     predicted: np.ndarray
+    intervals: np.ndarray | None = None  # (rows, targets, 2): the low and the high end
+    novel: np.ndarray | None = None  # 1 or 0 for each row, or NaN where it has no output
 
     def figures(self) -> dict[str, Any]:
         errors = self.predicted - self.truth
@@ -81,8 +85,18 @@ class Regression:
                 self.targets, rmse, spread, np.nanmean(np.abs(errors), axis=0), strict=True
             )
         }
-        overall = float(np.sqrt(np.mean(rmse**2)))
-        return {"frames": int((~np.isnan(errors)).any(axis=1).sum()), "rmse": overall, "targets": by_target}
+        scored = ~np.isnan(errors)
+        figures = {"frames": int(scored.any(axis=1).sum()), "rmse": float(np.sqrt(np.mean(rmse**2)))}
+        if self.intervals is not None:
+            covered = (self.intervals[..., 0] <= self.truth) & (self.truth <= self.intervals[..., 1])
+            figures["coverage"] = float(covered.sum() / scored.sum())
+            for name, share in zip(self.targets, covered.sum(axis=0) / scored.sum(axis=0), strict=True):
+                by_target[name]["coverage"] = float(share)
+        return figures | _novel_share(self.novel) | {"targets": by_target}
+
+
+def _novel_share(novel: np.ndarray | None) -> dict[str, float]:
+    return {} if novel is None else {"novel": float(np.nanmean(novel))}
 
 
 def score_labelling(
@@ -133,22 +147,46 @@ def evaluate_audio(model: Model, recordings: Sequence[Recording]) -> Classificat
 def evaluate_tables(
     model: Model, tables: Iterable[Table], group: str = "", warm_up: int = 0, ignore_time: bool = False
 ) -> Classification | Regression:
-    """Each table starts from a fresh state, and its first `warm_up` rows are not scored."""
-    truths, outputs = [], []
-    index = {label: float(number) for number, label in enumerate(model.labels)} | {None: np.nan}
-    for table in tables:
-        if model.labels:
-            truth = np.array(
-                [index.get(name, len(model.labels)) for name in class_names(table, model.targets[0])], float
-            )[:, None]
-        else:
-            truth = table.numbers(model.targets)
-        (result,) = predict_tables(model, [table], group, ignore_time)
-        truth[:warm_up] = truth[np.isnan(result.outputs[:, 0])] = np.nan
-        truths.append(truth)
-        outputs.append(result.outputs)
-    truth, predicted = np.concatenate(truths), np.concatenate(outputs)
+    """Each table starts from a fresh state. Pass `model.monitored()` for coverage and novelty too.
+
+    The first `warm_up` rows of each table or group are not scored, and set a feedback model's state.
+    """
+    compared = in_parallel(
+        lambda table: _truth_and_outputs(model, table, group, warm_up, ignore_time), list(tables), "scoring"
+    )
+    truth, outputs = map(np.concatenate, zip(*compared, strict=True))
+    predicted, extras = np.hsplit(outputs, [len(model.labels or model.targets)])
+    novel = None
+    if "novelty" in model.extras:
+        novel, extras = np.heaviside(extras[:, -1] - 1, 0), extras[:, :-1]
     if not model.labels:
-        return Regression(model.targets, truth, predicted)
+        intervals = extras.reshape(*truth.shape, 2) if extras.size else None
+        return Regression(model.targets, truth, predicted, intervals, novel)
     scored = ~np.isnan(truth[:, 0])
-    return Classification.of(model.labels, truth[scored, 0].astype(int), predicted[scored].argmax(axis=1))
+    score = Classification.of(model.labels, truth[scored, 0].astype(int), predicted[scored].argmax(axis=1))
+    return replace(score, novel=novel)
+
+
+def _truth_and_outputs(
+    model: Model, table: Table, group: str, warm_up: int, ignore_time: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    if model.labels:
+        index = {label: float(number) for number, label in enumerate(model.labels)} | {None: np.nan}
+        names = class_names(table, model.targets[0])
+        truth = np.array([index.get(name, len(model.labels)) for name in names], float)[:, None]
+    else:
+        truth = table.numbers(model.targets)
+    (result,) = predict_tables(model, [table], group, ignore_time, warm_up=warm_up)
+    if model.horizon:
+        truth = _later(truth, result.sequences, model.horizon)
+    truth[result.warming | np.isnan(result.outputs[:, 0])] = np.nan
+    return truth, result.outputs
+
+
+def _later(values: np.ndarray, sequences: np.ndarray, steps: int) -> np.ndarray:
+    """For each row, the values `steps` rows on in its own sequence, or NaN if that has ended."""
+    order, later = np.argsort(sequences, kind="stable"), np.full_like(values, np.nan)
+    now, then = order[:-steps], order[steps:]
+    unbroken = sequences[now] == sequences[then]
+    later[now[unbroken]] = values[then[unbroken]]
+    return later

@@ -60,11 +60,12 @@ class Table:
         """The column of this name, or else the only one that differs in letter case or outer space."""
         return find_name(self.source, self.names, name)
 
-    def numbers(self, names: Sequence[str]) -> np.ndarray:
-        """A float64 array of shape (rows, names), with NaN for missing cells."""
+    def numbers(self, names: Sequence[str], only: np.ndarray | None = None) -> np.ndarray:
+        """A float64 array of shape (rows, names), with NaN for missing cells and outside the mask `only`."""
         numbers = np.empty((len(self), len(names)))
         for place, name in enumerate(map(self.find, names)):
-            numbers[:, place] = self._checked(self._values(name), name, complaint)
+            values = self._values(name) if only is None else np.where(only, self._values(name), math.nan)
+            numbers[:, place] = self._checked(values, name, complaint)
         return numbers
 
     def text(self, name: str) -> list[str | None]:
