@@ -50,6 +50,11 @@ class Examples:
         """These rows still advance the state."""
         return dataclasses.replace(self, targets=np.where(unfitted[:, None], np.nan, self.targets))
 
+    def between(self, first: int, end: int) -> "Examples":
+        """These rows, without a copy. The first of them starts a sequence."""
+        starts = self.starts[(first < self.starts) & (self.starts < end)] - first
+        return Examples(self.frames[first:end], self.targets[first:end], np.append(0, starts), self.classes)
+
     def washed_out(self, frames: int) -> "Examples":
         return self.without(self.positions(np.arange(len(self))) < frames) if frames else self
 

@@ -1,5 +1,6 @@
 """The LS-SVM readout of a tape, with its ridge chosen on contiguous held-out blocks."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from streamrk.train.examples import BLOCK
-from streamrk.train.progress import track
-from streamrk.train.tape.selection import Layout
+from streamrk.train.examples import BLOCK, Examples
+from streamrk.train.parallel import in_parallel
+from streamrk.train.tape.selection import Batch, Layout
 
 _FOLDS = 10
+_BATCHES, _LONGEST_BATCH = 16, 16 * BLOCK
 _ROUNDING = float(np.finfo(float).eps)
 
 
@@ -107,18 +109,48 @@ class NormalEquations:
         return weights, target_means - means @ weights
 
 
+def summed(layout: Layout, held: np.ndarray) -> list[NormalEquations]:
+    """The normal equations of the fitted frames that are kept, and of those in `held`: a map and a sum.
+
+    The batches and the order of the sum depend on the data alone, so any number of workers gives the same.
+    """
+    cells, frames = len(layout.rows), int(layout.examples.known.sum())
+    # A batch must be worth the cells² numbers that it sends back. An even count suits two cores.
+    length = min(max(frames // _BATCHES, BLOCK), _LONGEST_BATCH)
+    count = 1 if frames < BLOCK // 2 else 2 * -(-frames // (2 * length))
+    batches = [(batch, held[batch.span]) for batch in layout.batches(count)]
+    job = functools.partial(_batch_sums, layout.without_data())
+    totals = _empty_sums(layout, layout.examples)
+    for parts in in_parallel(job, batches, "fitting", result_bytes=2 * 8 * cells**2):
+        while parts:  # each is let go once it is added
+            side = min(parts)
+            totals[side] += parts.pop(side)
+    return totals
+
+
+def _empty_sums(layout: Layout, examples: Examples) -> list[NormalEquations]:
+    outputs = examples.classes or examples.targets.shape[1]
+    return [NormalEquations.empty(len(layout.rows), outputs) for _ in range(2)]
+
+
+def _batch_sums(layout: Layout, item: tuple[Batch, np.ndarray]) -> dict[int, NormalEquations]:
+    """The kept sums at 0 and the held-out ones at 1, where the batch has such frames."""
+    (_, examples, own), held = item
+    sides = _empty_sums(layout, examples)
+    for rows, values in layout.gram_blocks(examples.known, examples, own):
+        for sums, part in zip(sides, (~held[rows], held[rows]), strict=True):
+            if part.any():
+                sums.add(values if part.all() else values[part], examples.wanted(rows[part]))
+    return {side: sums for side, sums in enumerate(sides) if sums.count}
+
+
 def solve_budgeted(layout: Layout, ridge: float | None, judged: np.ndarray) -> Solution:
     """The same objective over all frames, with weights on the tape's cells alone."""
     examples = layout.examples
-    known, held = examples.known, examples.held_out() & judged
+    held = examples.held_out() & judged
     held = held if held.any() else examples.held_out()
     held_rows = np.flatnonzero(held)
-    wanted = examples.wanted(held_rows)
-    kept_sums, held_sums = (NormalEquations.empty(len(layout.rows), wanted.shape[1]) for _ in range(2))
-    for rows, values in track(layout.gram_blocks(known), "fitting", -(-int(known.sum()) // BLOCK)):
-        for sums, part in (kept_sums, ~held[rows]), (held_sums, held[rows]):
-            if part.any():
-                sums.add(values if part.all() else values[part], examples.wanted(rows[part]))
+    kept_sums, held_sums = summed(layout, held)
     penalty = layout.own_gram()
     ridges = np.mean(np.diag(penalty)) * 10.0 ** np.arange(-9, 3, 1.5) if ridge is None else np.array([ridge])
     # The ridges are compared on a bounded share of the held-out frames, streamed as the model will be.

@@ -1,7 +1,8 @@
 """Choosing which training frames go on the tape."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,15 @@ from streamrk.frontend.scaling import Scale
 from streamrk.kernels import Kernel
 from streamrk.model.compose import Chain
 from streamrk.model.tapes import Tape
-from streamrk.train.examples import Examples
+from streamrk.train.examples import BLOCK, Examples
+
+
+class Batch(NamedTuple):
+    """Consecutive training rows that can be streamed apart from the rest, with the same kernel values."""
+
+    span: slice  # where they lie in the training data
+    examples: Examples  # they may begin with rows of the batch before, which are not fitted again
+    own: np.ndarray  # the stream's own κ(x, x), as the rows before these left it
 
 
 @dataclass(frozen=True)
@@ -37,13 +46,45 @@ class Layout:
         return scaled(self.examples.frames[self.rows], self.scale)
 
     def gram_blocks(
-        self, keep: np.ndarray, examples: Examples | None = None
+        self, keep: np.ndarray, examples: Examples | None = None, own: np.ndarray | float = 0.0
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Row indices and κ(row, cells), block by block, from the engine that will run the stream."""
+        """Row indices and κ(row, cells), block by block, from the engine that will run the stream.
+
+        `own` is that of a `Batch`, whose first sequence began before it.
+        """
         machine = self.kernel.rows(self.frames, self.starts, self.stride)
+        resumed = [machine.start()]
+        resumed[0].own[:] = own
         return (examples or self.examples).through(
-            machine.start, lambda state, frames: machine.advance(state, scaled(frames, self.scale)), keep
+            lambda: resumed.pop() if resumed else machine.start(),
+            lambda state, frames: machine.advance(state, scaled(frames, self.scale)),
+            keep,
         )
+
+    def batches(self, count: int) -> Iterator[Batch]:
+        """The fitted frames in equal shares, which may cut a sequence.
+
+        A cell remembers only as far back as its run is long, so a lead-in restores it exactly. Just the
+        stream's own κ has no such limit, and a tape of one cell follows that at little cost.
+        """
+        examples, stride = self.examples, self.stride
+        lead_in = stride * (np.diff(self.starts, append=len(self.rows)).max() - 1)
+        follower, reached = self.kernel.rows(self.frames[:1], self.starts[:1], stride), -1
+        for rows in np.array_split(np.flatnonzero(examples.known), count):
+            position = examples.positions(rows[:1])[0]
+            origin = rows[0] - position
+            first, end = origin + max(position - lead_in, 0) // stride * stride, rows[-1] + 1
+            if reached < origin:
+                state, reached = follower.start(), origin
+            for at in range(reached, first, BLOCK):
+                follower.advance(state, scaled(examples.frames[at : min(at + BLOCK, first)], self.scale))
+            reached, part = first, examples.between(first, end)
+            yield Batch(slice(first, end), part.without(np.arange(first, end) < rows[0]), state.own.copy())
+
+    def without_data(self) -> "Layout":
+        """The same tape, with no training frames but its own: all that a worker needs beside its batch."""
+        cells = Examples(self.examples.frames[self.rows], self.examples.targets[self.rows], self.starts)
+        return replace(self, examples=cells, rows=np.arange(len(self.rows)))
 
     def own_gram(self) -> np.ndarray:
         """κ(cell, cell)."""
