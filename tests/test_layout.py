@@ -7,7 +7,7 @@ import pytest
 
 import streamrk
 
-LAYERS = ["cli", "train", "io", "speech", "model", "frontend", "kernels", "engine"]
+LAYERS = ["cli", "serve", "river", "train", "io", "speech", "model", "frontend", "kernels", "engine"]
 PACKAGE = Path(streamrk.__file__).parent
 
 
