@@ -73,12 +73,14 @@ class Server(uvicorn.Server):
         self._app.streams.stop()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_GRACE_SECONDS):
-                while self._has_streams() and not self.force_exit:
+                while self._websockets() and not self.force_exit:
                     await asyncio.sleep(0.02)
+        for connection in self._websockets():
+            connection.transport.abort()
         await super().shutdown(sockets)
 
-    def _has_streams(self) -> bool:
-        return not all(isinstance(connection, H11Protocol) for connection in self.server_state.connections)
+    def _websockets(self) -> list[Any]:
+        return [each for each in self.server_state.connections if not isinstance(each, H11Protocol)]
 
 
 def _listen(host: str, port: int, has_token: bool) -> socket.socket:
@@ -99,5 +101,5 @@ def _listen(host: str, port: int, has_token: bool) -> socket.socket:
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """uvicorn logs a traceback when a client's text is not UTF-8."""
-    return not (record.exc_info and record.exc_info[0] is UnicodeDecodeError)
+    """uvicorn logs a traceback when a client's text is not UTF-8, and when stopping cuts an upload short."""
+    return not (record.exc_info and record.exc_info[0] in (UnicodeDecodeError, asyncio.CancelledError))

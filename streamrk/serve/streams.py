@@ -3,10 +3,13 @@
 import asyncio
 import contextlib
 from asyncio import sleep
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import NoReturn
 
+import msgspec
+import numpy as np
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from streamrk.model.model import Model
@@ -89,7 +92,7 @@ class Streams:
         limits, paid_until = self._limits, 0.0
         while True:
             frames, run = session.plan(await self._receive(socket))
-            reply = run() if frames <= _SHORT_FRAMES else await asyncio.wrap_future(self._worker.submit(run))
+            reply = run() if frames <= _SHORT_FRAMES else await self._run_long(run)
             await self._send(socket, reply)
             # Even a sleep of 0 matters: a client with a backlog would otherwise never give up its turn.
             now, cost = (
@@ -98,6 +101,18 @@ class Streams:
             )
             paid_until = max(paid_until, now - _BURST_SECONDS) + cost
             await sleep(paid_until - now)
+
+    async def _run_long(self, run: Callable[[], Reply]) -> Reply:
+        reply = await asyncio.wrap_future(self._worker.submit(run))
+        # Writing numbers holds the GIL, so a thread is no help: other streams get a turn between the pieces.
+        for field, rows in reply.items():
+            if isinstance(rows, np.ndarray):
+                pieces = []
+                for at in range(0, len(rows), _SHORT_FRAMES):
+                    pieces.append(protocol.encode(rows[at : at + _SHORT_FRAMES])[1:-1])
+                    await sleep(0)
+                reply[field] = msgspec.Raw(b"[%b]" % b",".join(pieces))
+        return reply
 
     async def _receive(self, socket: WebSocket) -> str | bytes:
         if self._stopping:

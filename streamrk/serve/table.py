@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import pickle
+import signal
 import sys
 from collections.abc import Sequence
 from logging.handlers import BufferingHandler
@@ -49,6 +50,7 @@ def _measured(table: Table, target: str, is_text: bool) -> Any:
 
 
 def main() -> int:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this process
     if sys.platform == "linux":
         import resource
 

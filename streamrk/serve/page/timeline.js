@@ -70,8 +70,8 @@ export class Timeline {
 
     const step = this.hop * PIXELS_A_SECOND;
     for (const [time, row] of this.rows) {
-      const from = Math.round(x(time) - step / 2);
-      const span = Math.round(x(time) + step / 2) - from;
+      const from = Math.round(x(time) - step / 2 + 0.01); // clear of ties, which would leave gaps
+      const span = Math.round(step);
       names.forEach((_, place) => {
         if (row[place] > 0.01) {
           fill(colours.accent, Math.min(1, row[place] ** 0.6)).fillRect(from, top + place * rowHeight, span, rowHeight);
