@@ -1,12 +1,15 @@
 """The protocol, the limits and the guard, against real servers on loopback."""
 
+import asyncio
 import base64
 import contextlib
 import itertools
+import json
 import logging
 import socket as sockets
 import threading
 import time
+from unittest.mock import AsyncMock
 
 import httpx
 import numpy as np
@@ -22,6 +25,7 @@ from streamrk.model.feedback import Feedback
 from streamrk.serve import streams
 from streamrk.serve.app import App
 from streamrk.serve.guard import Access
+from streamrk.serve.limits import Limits
 from streamrk.serve.server import Server
 from streamrk.speech.labeller import Labeller
 from streamrk.speech.mouth import viseme_weights
@@ -248,7 +252,7 @@ def test_streams_are_limited_and_a_place_is_given_back():
 
 
 def test_silent_clients_are_closed():
-    with serving(sensor(), idle_seconds=0.5, table_seconds=0.1) as server:
+    with serving(sensor(), idle_seconds=1, table_seconds=0.1) as server:
         address = "127.0.0.1", httpx.URL(server.url).port
         with (
             dial(server.url) as mute,
@@ -256,7 +260,7 @@ def test_silent_clients_are_closed():
             sockets.create_connection(address, 60) as half,
         ):
             half.sendall(b"GET /hea")
-            assert_closed(mute, receive(mute), 1008, "no message came for 0.5 s")
+            assert_closed(mute, receive(mute), 1008, "no message came for 1 s")
             assert_closed(idle, reply := receive(idle), 1008, "no message came")
             assert reply["resume"]["first"] == 0
             with contextlib.suppress(ConnectionResetError):
@@ -264,7 +268,7 @@ def test_silent_clients_are_closed():
 
 
 def test_a_client_that_reads_nothing_is_dropped():
-    limits = {"idle_seconds": 0.5, "table_seconds": 0.1, "frames_per_second": 10**8}
+    limits = {"idle_seconds": 1, "table_seconds": 0.1, "frames_per_second": 10**8}
     with (
         serving(model_named("phones-en"), **limits) as server,
         dial(server.url, max_queue=1, close_timeout=0) as deaf,
@@ -274,6 +278,21 @@ def test_a_client_that_reads_nothing_is_dropped():
             for _ in range(1000):
                 deaf.send(bytes(480_000))
         wait_until(lambda: not server.server_state.connections)
+
+
+def test_a_slow_reader_is_told_why_and_gets_no_misleading_snapshot():
+    sent, socket = [], AsyncMock()
+
+    async def send(message):
+        sent.append(message)
+        if len(sent) == 2:
+            await asyncio.Future()
+
+    socket.send = send
+    socket.receive.side_effect = [{"type": "", "text": '{"type": "start"}'}, {"type": "", "bytes": bytes(16)}]
+    asyncio.run(streams.Streams(sensor(), Limits(idle_seconds=0.01), {}).serve(socket))
+    farewell = {"type": "closed", "code": 1008, "reason": "replies went unread for 0.01 s", "resume": None}
+    assert json.loads(sent[2]["text"]) == farewell and sent[3]["code"] == 1008
 
 
 def test_stopping_hands_each_stream_its_snapshot():

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -88,3 +89,10 @@ def test_the_command_line_needs_no_extra_until_it_serves():
 def test_the_load_tool_counts_every_frame():
     with started("-m", "tools.load", "--streams", 2, "--seconds", 0.5) as tool:
         assert "\n| 2 | 98 | 0 | " in tool.stdout.read()
+
+
+def test_the_manual_s_client_runs(capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/server.md").read_text("utf-8"), re.DOTALL)
+    with serving(model_named("phones-en")) as server:
+        exec(code.replace("://127.0.0.1:8000", server.url[4:]), {})
+    assert capsys.readouterr().out.count("'sil'") > 80
