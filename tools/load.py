@@ -70,10 +70,12 @@ async def speak(clients: list[Client], blocks: list[bytes], messages: int) -> No
                 await client.socket.send(block if number < messages else '{"type": "finish"}')
 
 
-async def sample_memory(server: psutil.Process, megabytes: list[float], every: float) -> None:
-    while True:
+async def sample_memory(server: psutil.Process, megabytes: list[float], seconds: float) -> None:
+    """While the audio flows. At its end every stream allocates the state of a new sequence, once."""
+    end = time.perf_counter() + 0.99 * seconds
+    while time.perf_counter() < end:
         megabytes.append(server.memory_info().rss / 1e6)
-        await asyncio.sleep(every)
+        await asyncio.sleep(seconds / 50)
 
 
 async def trial(url: str, server: psutil.Process, streams: int, seconds: float) -> tuple[bool, list[object]]:
@@ -95,7 +97,7 @@ async def trial(url: str, server: psutil.Process, streams: int, seconds: float) 
     began, server_cpu, client_cpu = time.perf_counter(), sum(server.cpu_times()[:2]), time.process_time()
     for place, client in enumerate(clients):
         client.begins = began + MESSAGE_SECONDS * place / streams
-    sampler = asyncio.create_task(sample_memory(server, memory, seconds / 50))
+    sampler = asyncio.create_task(sample_memory(server, memory, seconds))
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds + PATIENCE_SECONDS):
             await asyncio.gather(
