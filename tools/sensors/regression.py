@@ -22,6 +22,7 @@ class Peer:
 
     starts: ClassVar[list[Settings]]
     found: Found
+    _readout: tuple[np.ndarray, float]
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -125,7 +126,8 @@ class Peer:
         errors = []
         for fold in [[0], [1], [2], [3]] if few else [[4, 9, 14, 19]]:
             weights, biases = _readouts(
-                sum(each for at, each in enumerate(sums) if at not in fold), peer._ridges
+                functools.reduce(np.add, (each for at, each in enumerate(sums) if at not in fold)),
+                peer._ridges,
             )
             for first, end in (edges[at : at + 2] for at in fold):
                 if settings["feedback"]:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, NamedTuple
 
 import joblib
@@ -37,7 +37,9 @@ def search(
     cores = joblib.cpu_count()
     pool = get_reusable_executor(cores, timeout=60, env={"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"})
     list(pool.map(callable, [judge] * 2 * cores))
-    deadline, running, results = time.monotonic() + seconds, {}, []
+    running: dict[Future, tuple[optuna.Trial, Settings]] = {}
+    results: list[tuple[Settings, float]] = []
+    deadline = time.monotonic() + seconds
     while running or not results or time.monotonic() < deadline:
         while len(running) < cores and (not results or time.monotonic() < deadline):
             settings = suggest(trial := study.ask())
