@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import blended_model, signal
 
-from tools.sensors import contest, forest, regression
+from streamrk.io.tables import read_table
+from streamrk.train.evaluation import evaluate_tables
+from tools.sensors import contest, forest, regression, report
 from tools.sensors.__main__ import main
 from tools.sensors.esn import EchoStateNetwork
 from tools.sensors.plants import PLANTS, simulate
 from tools.sensors.search import Found
+from tools.sensors.tasks import Task
 from tools.sensors.windowed import WindowedKernel
 
 SHARED = {"size": 60, "relevance": [1.0], "steadiness": 0.5, "ridge": 1e-8}
@@ -77,7 +81,7 @@ def test_the_benchmark_runs_and_resumes(data, capsys, monkeypatch):
     main([*command, "--no-peers"])
     assert "ReservoirPy" not in capsys.readouterr().out
     main(command)
-    report = capsys.readouterr().out
+    tables = capsys.readouterr().out
     entries = list(map(json.loads, path.read_text().splitlines()))
     assert [entry["model"] for entry in entries[:3]] == ["streamrk", "streamrk", "ReservoirPy"]
     plant, activity, *peers = (entry["result"] for entry in entries)
@@ -86,8 +90,25 @@ def test_the_benchmark_runs_and_resumes(data, capsys, monkeypatch):
     assert activity["scores"]["test"] > 0.9
     spread = pd.read_csv(data / "silverbox/test.csv").y.std()
     assert all(result["scores"]["test"] < spread for result in [plant, *peers[:2]])
-    assert re.search(r"\| silverbox `test_arrow_full`, mV( \| [\d.]+){3} \|", report)
-    assert re.search(r"\| hapt_imu( \| [\d.]+%){2} \|", report)
+    assert re.search(r"\| silverbox `test_arrow_full`, mV( \| [\d.]+){3} \|", tables)
+    assert re.search(r"\| hapt_imu( \| [\d.]+%){2} \|", tables)
+
+
+def test_coverage_is_that_of_eval_and_the_arrow_ends_before_its_silence(tmp_path, monkeypatch, capsys):
+    model, inputs, path = blended_model(), signal(400), tmp_path / "arrow.csv"
+    inputs[200:320], inputs[320:] = 50 * np.sign(inputs[200:320]), 0
+    truth = model.predict(inputs)[:, 0] + np.random.default_rng(0).normal(size=400)
+    pd.DataFrame(inputs, columns=model.inputs).assign(y0=truth).to_csv(path, index=False)
+    monkeypatch.setattr(contest, "_ARROW_END", 100)
+    figures = contest._trust(model, Task(model.inputs, "y0", warm_up=50), path)
+    score = evaluate_tables(model.monitored(), [read_table(path)], warm_up=50).figures()
+    assert 0 < figures["covered"] == pytest.approx(score["targets"]["y0"]["coverage"])
+    assert figures["novel"] < figures["novel at the end"] == 1
+    each = dict.fromkeys(["test", "test_arrow_full"], 1)
+    report.show(
+        {"silverbox": {contest.OURS: contest.Result(each, each, 1, 1, 1, dict.fromkeys(each, figures))}}
+    )
+    assert "| silverbox `test_arrow_full` | 100.0% |" in capsys.readouterr().out
 
 
 def test_a_folder_without_the_data_is_named(tmp_path, capsys):

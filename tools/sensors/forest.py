@@ -15,7 +15,8 @@ from tools.sensors.search import Found, Settings, search
 
 Recordings = Sequence[tuple[np.ndarray, np.ndarray]]
 
-_TRIAL_ROWS, _TRIAL_TREES, _TREES = 6_000, 40, 300
+_TRIAL_ROWS, _TRIAL_TREES = 6_000, 40
+_TREE_ROWS, _TREES = 12_000, 300  # of the final forest: each tree draws its own rows
 _STARTS = [
     {"window": window, "scales": scales, "leaf": leaf, "feature_share": 0.15}
     for window, scales, leaf in [(128, 1, 1), (1, 1, 20), (128, 3, 1), (16, 2, 5)]
@@ -25,8 +26,11 @@ _STARTS = [
 class Forest:
     def __init__(self, found: Found, recordings: Recordings) -> None:
         self.found, self.settings = found, found.settings
-        self.trees = _trees(self.settings, _TREES).set_params(n_jobs=-1)
-        self.trees.fit(*_labelled(recordings, self.settings)).set_params(n_jobs=1)
+        rows, labels = _labelled(recordings, self.settings)
+        thinning = len(rows) // _TREE_ROWS + 1
+        self.trees = _trees(self.settings, _TREES, thinning)
+        self.trees.set_params(n_jobs=-1, max_samples=len(rows) // thinning).fit(rows, labels)
+        self.trees.set_params(n_jobs=1)
 
     @classmethod
     def searched(cls, recordings: Recordings, seconds: float) -> Self:
@@ -67,7 +71,7 @@ def _labelled(recordings: Recordings, settings: Settings) -> tuple[np.ndarray, n
     return rows[~np.isnan(labels)], labels[~np.isnan(labels)]
 
 
-def _trees(settings: Settings, count: int, thinning: int = 1) -> RandomForestClassifier:
+def _trees(settings: Settings, count: int, thinning: int) -> RandomForestClassifier:
     leaf = max(1, settings["leaf"] // thinning)
     return RandomForestClassifier(
         count, min_samples_leaf=leaf, max_features=settings["feature_share"], random_state=0
