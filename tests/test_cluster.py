@@ -30,6 +30,8 @@ from streamrk.train.parallel import in_parallel, on_cluster
 from streamrk.train.tape.least_squares import summed
 from streamrk.train.tape.selection import Layout, spread_runs, standardiser
 
+ROOT = Path(__file__).parents[1]
+
 
 def local_cluster(workers, **options):
     # Even with no dashboard, a scheduler opens a port for HTTP.
@@ -39,8 +41,29 @@ def local_cluster(workers, **options):
 
 @pytest.fixture(scope="module")
 def running():
-    with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
+    """Two worker processes, each replaced when it dies. Dask's nanny can miss one that dies as it starts."""
+    started, finished = [], threading.Event()
+
+    def keep_one_running(address):
+        options = "--no-nanny --no-dashboard --nthreads 1 --host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+        command = [sys.executable, "-m", "dask", "worker", address, *options.split()]
+        while not finished.is_set():
+            with subprocess.Popen(
+                command, cwd=ROOT, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+            ) as worker:
+                started.append(worker)
+
+    with local_cluster(0) as cluster, Client(cluster.scheduler_address, set_as_default=False) as client:
+        address = cluster.scheduler_address
+        keepers = [threading.Thread(target=keep_one_running, args=[address], daemon=True) for _ in range(2)]
+        for keeper in keepers:
+            keeper.start()
         yield client
+        finished.set()
+        while any(keeper.is_alive() for keeper in keepers):
+            for worker in started:
+                worker.kill()
+            time.sleep(0.05)
 
 
 @pytest.fixture
@@ -54,28 +77,28 @@ def two_cores(monkeypatch):
     monkeypatch.setattr(parallel.joblib, "cpu_count", lambda: 2)
 
 
-class Fuse(WorkerPlugin):
-    """Kills the first `deaths` workers that begin their third task, and notes each in `folder`."""
+def fuse(folder, deaths):
+    """A plugin that kills the first `deaths` workers to begin a third task, and notes each in `folder`."""
 
-    name = "fuse"
+    class Fuse(WorkerPlugin):  # local, so that a worker need not import this file
+        name, begun = "fuse", 0
 
-    def __init__(self, folder, deaths):
-        self.notes, self.begun = [folder / f"death-{number}" for number in range(deaths)], 0
+        def transition(self, key, start, finish, **details):
+            if finish == "executing" and key.startswith("item"):
+                self.begun += 1
+                for number in range(deaths if self.begun == 3 else 0):
+                    with contextlib.suppress(FileExistsError):
+                        (folder / f"death-{number}").touch(exist_ok=False)
+                        os.kill(os.getpid(), 9)
 
-    def transition(self, key, start, finish, **details):
-        if finish == "executing" and key.startswith("item"):
-            self.begun += 1
-            for note in self.notes if self.begun == 3 else []:
-                with contextlib.suppress(FileExistsError):
-                    note.touch(exist_ok=False)
-                    os.kill(os.getpid(), 9)
+    return Fuse()
 
 
 @contextlib.contextmanager
 def on_workers(client, folder, deaths=0):
     """Work on the cluster. Its workers must have done some, and `deaths` of them have died amid a task."""
     before = set(client.nthreads())
-    client.register_plugin(Fuse(folder, deaths))
+    client.register_plugin(fuse(folder, deaths))
     with on_cluster(client.scheduler.address):
         yield
     assert len(list(folder.glob("death-*"))) == len(before - set(client.nthreads())) == deaths
@@ -219,7 +242,7 @@ def test_tables_score_as_they_do_locally(client, plant_model, capsys):
 
 
 def test_the_manual_s_keyed_function_equals_unbroken_streams(plant_model):
-    page, names = Path(__file__).parents[1] / "docs/cluster.md", {}
+    page, names = ROOT / "docs/cluster.md", {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), names)
     assert len(names["outputs"]) == 2
     for key, outputs in names["outputs"].items():
