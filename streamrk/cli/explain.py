@@ -1,0 +1,43 @@
+"""The command `explain`."""
+
+import argparse
+import sys
+from typing import Any
+
+import numpy as np
+
+from streamrk.cli import options as shared
+from streamrk.io.predictions import predict_tables
+from streamrk.io.rows import RowWriter
+from streamrk.io.tables import read_table
+from streamrk.model.model import load
+from streamrk.model.moments import explained, moments_in
+
+
+def register(commands: Any) -> None:
+    parser = shared.add_command(commands, "explain", explain, "explain plant.msgpack log.csv --top 5")
+    parser.add_argument("model", metavar="MODEL", help="a .msgpack file of a sensor model")
+    parser.add_argument("input", metavar="INPUT", help="a table")
+    parser.add_argument(
+        "--top", type=shared.count, default=3, metavar="K", help="moments for each row (default: 3)"
+    )
+    parser.add_argument(
+        "--of",
+        metavar="NAME",
+        help="the target or class to explain; by default the first target, or the class predicted",
+    )
+    parser.add_argument("--format", choices=("csv", "jsonl"), default="csv", type=str.lower)
+    shared.add_table_options(parser)
+
+
+def explain(options: argparse.Namespace) -> None:
+    """Give the training rows that weigh most in each prediction."""
+    model = explained(load(options.model), options.top, options.of)
+    table = read_table(options.input, missing=options.missing)
+    group = shared.group_column(options, model, table.names)
+    writer = RowWriter(sys.stdout, options.format)
+    for result in predict_tables(model, [table], group, options.ignore_time):
+        cells, rows, shares = moments_in(result.outputs, options.top)
+        whole = [np.where(each < 0, None, each.astype(object)) for each in (cells, rows)]  # type: ignore[call-overload]
+        found = [each[:, rank] for rank in range(options.top) for each in (*whole, shares.round(6))]
+        writer.write(result.columns(model, group) | dict(zip(model.extras, found, strict=True)))
