@@ -6,6 +6,7 @@ from typing import Any
 from streamrk import kernels
 from streamrk.model.model import Model, load
 from streamrk.model.stream import Stream
+from streamrk.model.streams import Streams
 
 # Loaded on first use, so that running a model imports no training code.
 _LAZY = {
@@ -21,7 +22,7 @@ _LAZY = {
     "StackedRegressor": "train.gradient.estimators",
 }
 
-__all__ = ["Model", "Stream", "kernels", "load", *_LAZY]
+__all__ = ["Model", "Stream", "Streams", "kernels", "load", *_LAZY]
 
 
 def __getattr__(name: str) -> Any:

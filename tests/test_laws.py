@@ -1,5 +1,6 @@
 """The laws that every kernel, trainer and front end obeys."""
 
+import dataclasses
 import pickle
 import subprocess
 import sys
@@ -13,9 +14,13 @@ import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import KERNELS, MODELS, model_named, random_tape, sensor_model, signal
+from samples import KERNELS, MODELS, model_named, random_filters, random_tape, sensor_model, signal
 
 import streamrk
+from streamrk.frontend.context import Delta, Extend, Skip
+from streamrk.frontend.scaling import Scale
+from streamrk.model.compose import Chain
+from streamrk.model.trust import Largest
 
 TOLERANCE = {"float32": 2e-5, "float64": 1e-11}
 SEEDS = st.integers(0, 2**16)
@@ -198,6 +203,35 @@ def test_the_frame_that_would_set_the_state_diverging_is_refused(name):
     stream = model_named(name).stream()
     with pytest.raises(ValueError, match="frame 1 of this block is too large: .* diverges"):
         stream.push([[0.5, 0.5], [12.0, 12.0]])
+
+
+def test_a_huge_value_is_refused_in_a_channel_that_was_constant():
+    tape = random_tape(KERNELS["gaussian"], 20, 2, 1, 1, "float64")
+    stream = sensor_model(Scale(np.zeros(2), np.array([1.0, 0.0])), tape).stream()
+    with pytest.raises(ValueError, match="row 1 of this block holds"):
+        stream.push([[0.5, 1e29], [0.5, 1e31]])
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("limit", [0.1, 1e3, 1e12])
+def test_a_blend_is_undone_if_a_tape_after_its_filters_refuses(name, limit):
+    filters = dataclasses.replace(random_filters(2, 3), limit=limit)
+    model = sensor_model(Chain((filters, random_tape(KERNELS[name], 20, 3, 1, 2, "float64"))))
+    stream, refused = model.stream(), 0
+    for frame in signal(30) * np.geomspace(0.01, 1e20, 30)[:, None]:
+        before = stream.snapshot()
+        try:
+            stream.step(frame)
+        except ValueError:
+            assert stream.snapshot() == before
+            refused += 1
+    assert refused or limit < 1e12
+
+
+@pytest.mark.parametrize("stage", [Delta(1), Skip(1), Extend(1)])
+def test_novelty_cannot_wait_for_later_rows(stage):
+    with pytest.raises(ValueError, match="at once"):
+        dataclasses.replace(model_named("feedback"), watch=(stage, Largest()))
 
 
 @every_subject

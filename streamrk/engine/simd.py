@@ -212,6 +212,21 @@ def load(_: Any, array: Any, index: Any, like: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """Start to fetch what `load` would read, for writing. An index out of bounds does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        for address in _addresses(context, builder, signature, values)[:: 64 // REGISTER_BYTES]:
+            builder.call(
+                hint, [builder.bitcast(address, cgutils.voidptr_t), *map(cgutils.int32_t, (1, 3, 1))]
+            )
+
+    return types.none(array, index, like), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         for register, address in enumerate(_addresses(context, builder, signature, values)):

@@ -23,28 +23,29 @@ def advance(
     out: np.ndarray,
 ) -> int:
     projections, projection_biases, panels, carries, norms, readouts, biases, phases = parameters
-    carried, count = state
-    summed, layer_scratch = scratch
+    carried, counts, slots = state
+    summed, ages, layer_scratch = scratch
     projected, sums = layer_scratch.inputs, layer_scratch.sums
     width, channels = frames.shape[1], projection_biases.shape[1]
     for first in range(0, len(frames), len(summed)):
         rows = min(len(summed), len(frames) - first)
         for row in range(rows):
+            slot = slots[first + row] if len(slots) else 0
+            ages[row] = counts[slot]
+            counts[slot] += 1
             for column in range(width):
                 summed[row, column] = min(max(frames[first + row, column], -_LARGEST), _LARGEST)
         for layer in range(len(projections)):
             matmul.multiply(summed, rows, projections[layer], projected, False)
             for row in range(rows):
                 _normalise(projected, row, projection_biases, layer, channels)
+                line = phases[layer] + ages[row] % (phases[layer + 1] - phases[layer])
+                layer_scratch.lines[row] = line + (slots[first + row] * phases[-1] if len(slots) else 0)
             cells = tape.Cells(panels[layer], carries, norms[layer])
-            layer_state = carried[phases[layer] : phases[layer + 1]]
-            tape.sweep(
-                formula, add_tile, 0.0, cells, readouts[layer], layer_state, count[0], layer_scratch, rows
-            )
+            tape.sweep(formula, add_tile, 0.0, cells, readouts[layer], carried, layer_scratch, rows, False)
             for row in range(rows):
                 for column in range(width):
                     summed[row, column] += sums[row, column] + biases[layer, column]
-        count[0] += rows
         for row in range(rows):
             for column in range(width):
                 out[first + row, column] = summed[row, column]

@@ -15,11 +15,23 @@ State = Any  # arrays in nested tuples, changed in place
 
 MAX_WIDTH = 1 << 16  # channels into or out of a stage
 MAX_FRAMES = 1 << 12  # a stride, window or delay
+LARGEST_INPUT = 1e30
 
 
 def require(condition: object, problem: str) -> None:
     if not condition:
         raise ValueError(problem)
+
+
+class RefusedFrame(ValueError):
+    """A frame would set the state diverging, or overflow it."""
+
+    def __init__(self, frame: int, cause: str) -> None:
+        super().__init__(frame, cause)
+        self.frame, self.cause = frame, cause
+
+    def __str__(self) -> str:
+        return f"frame {self.frame} of this block is too large: {self.cause}"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -75,7 +87,11 @@ def _checked(name: str, value: Any, kind: Any) -> Any:
 class Stage(Checked):
     """Turns float64 frames, (n, channels), into other frames. It never changes or keeps its input."""
 
-    refuses: ClassVar[bool] = False  # whether `advance` can raise on finite frames
+    resamples: ClassVar[bool] = False  # whether its rows come at another rate than its frames
+
+    def may_refuse(self, largest: float) -> bool:
+        """Whether `advance` can raise on values up to ±largest. If it does, it changes nothing."""
+        return False
 
     def outputs(self, inputs: int) -> int:
         """The width that comes out for this width in. Raises unless the parameters fit together."""
@@ -91,8 +107,20 @@ class Stage(Checked):
     def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """`advance` for many streams, if each frame gives one row: frame i moves the stream slots[i].
+
+        Each array in `states` has a leading axis of streams. `slots` is contiguous int64, and may repeat.
+        """
+        if isinstance(states, tuple) and not states:
+            return self.advance(states, frames)
+        out = np.empty((len(frames), self.outputs(frames.shape[1])))
+        for rows, outputs in one_by_one(self.advance, states, slots, frames):
+            out[rows] = outputs
+        return out
+
     def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
-        """`advance`, where the model's targets were measured, or are NaN. Only feedback has a use for them."""
+        """`advance`, where the model's targets were measured, or are NaN. Only feedback uses them."""
         return self.advance(state, frames)
 
     def finish(self, state: State, frames: np.ndarray) -> np.ndarray:
@@ -116,3 +144,32 @@ def counter() -> np.ndarray:
 
 def arrays(state: State) -> list[np.ndarray]:
     return [state] if isinstance(state, np.ndarray) else [array for part in state for array in arrays(part)]
+
+
+def mapped(change: Callable[[np.ndarray], np.ndarray], state: State) -> State:
+    """A state of the same form, with each array changed."""
+    if isinstance(state, np.ndarray):
+        return change(state)
+    return getattr(state, "_make", tuple)([mapped(change, part) for part in state])
+
+
+def state_of(states: State, slot: int) -> State:
+    """A view of one stream's state."""
+    return mapped(lambda array: array[slot], states)
+
+
+def members(numbers: np.ndarray) -> list[np.ndarray]:
+    """For each different number, in rising order, the places where it stands."""
+    order = np.argsort(numbers, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(order) else []
+
+
+def one_by_one(
+    call: Callable[..., np.ndarray], states: State, slots: np.ndarray, *blocks: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Call a stage's method on each stream in turn. Gives its rows in the blocks, and the result."""
+    for rows in members(slots):
+        try:
+            yield rows, call(state_of(states, slots[rows[0]]), *(block[rows] for block in blocks))
+        except RefusedFrame as error:
+            raise RefusedFrame(int(rows[min(error.frame, len(rows) - 1)]), error.cause) from None

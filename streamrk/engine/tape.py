@@ -10,24 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrk.engine import matmul, simd
-from streamrk.engine.jit import Function, entry_point, inlined, specialised
+from streamrk.engine.feedback import ONE_STREAM
+from streamrk.engine.jit import Function, compiled, entry_point, inlined, specialised
 from streamrk.engine.readout import PARTIAL_SUMS, TILE, Readout
 from streamrk.engine.simd import load, store
-from streamrk.engine.stage import counter
+from streamrk.engine.stage import LARGEST_INPUT, RefusedFrame, counter
 from streamrk.engine.threads import PerThread
 
 _SIDE_BY_SIDE = simd.REGISTERS // 8  # a formula is one long chain, so several registers hide its latency
-
-
-class RefusedFrame(ValueError):
-    """A frame would set the state diverging, or overflow it."""
-
-    def __init__(self, frame: int, cause: str) -> None:
-        super().__init__(frame, cause)
-        self.frame, self.cause = frame, cause
-
-    def __str__(self) -> str:
-        return f"frame {self.frame} of this block is too large: {self.cause}"
 
 
 class Recursion(NamedTuple):
@@ -54,7 +44,7 @@ class Scratch(NamedTuple):
     values: np.ndarray  # (rows, TILE), inner products and then κ
     edges: np.ndarray  # (rows,), what the tile before carries into this one
     sums: np.ndarray  # (rows, readout width)
-    own: np.ndarray  # (stride,), a trial copy of the state's
+    lines: np.ndarray  # (2 · rows,), each frame's row of `carried`, and then those of the next frames
 
 
 def tape_norms(formula: Function, recursion: Recursion, frames: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -76,10 +66,10 @@ def pack(
     return Cells(matmul.pack(tiles.swapaxes(1, 2), precision), carries, norms)
 
 
-def new_scratch(rows: int, channels: int, sums: int, stride: int, dtype: Any) -> Scratch:
+def new_scratch(rows: int, channels: int, sums: int, dtype: Any) -> Scratch:
     shapes = (rows, channels), (rows,), (rows, TILE), (rows,), (rows, sums)
     inputs, norms, values, edges, totals = (simd.aligned(shape, dtype) for shape in shapes)
-    return Scratch(inputs, norms, values, edges, totals, np.zeros(stride))
+    return Scratch(inputs, norms, values, edges, totals, np.zeros(2 * rows, np.int64))
 
 
 _LOOPS: dict[tuple[Function, np.dtype], Function] = {}
@@ -101,8 +91,9 @@ class Machine:
     ) -> None:
         self._carried_shape, self._dtype = (stride, len(cells.norms)), cells.norms.dtype
         self._channels, self._outputs, self._divergence = cells.panels.shape[2], reader.outputs, divergence
+        self.ceiling = ceiling
         self._scaling = np.array([np.zeros(self._channels), np.ones(self._channels)])
-        self._past = np.zeros((0, self._channels))
+        self._past, self._guesses = np.zeros((0, self._channels)), False
         self._parameters = (
             self._scaling,
             recursion,
@@ -114,14 +105,13 @@ class Machine:
         )
         # A small tape stays in cache, so few rows keep its working set in the first level.
         rows = 12 if self._channels + reader.outputs < 16 else 6 * max(1, min(16, 2**16 // reader.width))
-        make_scratch = functools.partial(new_scratch, rows, self._channels, reader.width, stride, self._dtype)
+        make_scratch = functools.partial(new_scratch, rows, self._channels, reader.width, self._dtype)
         self._scratch, block = PerThread(make_scratch), np.zeros((2, 2))
         # Typing the arguments takes longer than packing a small tape, and the precision decides every type.
         key = specialised(advance, formula, reader.add_tile), cells.panels.dtype
         if key not in _LOOPS:
-            _LOOPS[key] = entry_point(
-                key[0], self._parameters, self.start(), self._scratch.value, block, block
-            )
+            state = self.start(), ONE_STREAM
+            _LOOPS[key] = entry_point(key[0], self._parameters, state, self._scratch.value, block, block)
         self._advance = _LOOPS[key]
 
     def start(self) -> State:
@@ -133,20 +123,44 @@ class Machine:
         """The same tape on (frame - offset) · factor. A sequence begins with `past` times its first frame."""
         machine = copy.copy(self)
         machine._scaling, machine._past = np.array([offset, factor], np.float64), past
+        machine._guesses = len(past) > 0
         machine._parameters = machine._scaling, *self._parameters[1:]
         return machine
 
     def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        if guessed := 0 if state.seen.item() or not len(frames) else len(self._past):
-            offset = self._scaling[0]
-            frames = np.concatenate([offset + self._past * (frames[0] - offset), frames])
+        if self._guesses and not state.seen.item() and len(frames):
+            return self.advance_each(state, np.zeros(len(frames), np.int64), frames)
         out = np.empty((len(frames), self._outputs))
         refused = self._advance(
-            self._parameters, state, self._scratch.value, np.ascontiguousarray(frames, np.float64), out
+            self._parameters,
+            (state, ONE_STREAM),
+            self._scratch.value,
+            np.ascontiguousarray(frames, float),
+            out,
         )
         if refused >= 0:
-            raise RefusedFrame(max(refused - guessed, 0), self._divergence)
-        return out[guessed:] if guessed else out
+            raise RefusedFrame(refused, self._divergence)
+        return out
+
+    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """Frame i moves the stream slots[i]. The states lie along a leading axis."""
+        stride, cells = self._carried_shape
+        state = State(states.carried.reshape(-1, cells), states.own.reshape(-1), states.seen.reshape(-1))
+        origins = ONE_STREAM  # for each guessed frame, the first frame of its stream
+        if self._guesses and len(new := np.flatnonzero(state.seen[slots] == 0)):
+            firsts, offset = new[np.unique(slots[new], return_index=True)[1]], self._scaling[0]
+            guessed = offset + self._past * (frames[firsts, None] - offset)
+            origins = np.repeat(firsts, len(self._past))
+            slots, frames = np.append(slots[origins], slots), np.concatenate([*guessed, frames])
+        out, lines = np.empty((len(frames), self._outputs)), _take_lines(state.seen, slots, stride)
+        refused = self._advance(
+            self._parameters, (state, lines), self._scratch.value, np.ascontiguousarray(frames, float), out
+        )
+        if refused >= 0:
+            np.subtract.at(state.seen, slots, 1)
+            frame = origins[refused] if refused < len(origins) else refused - len(origins)
+            raise RefusedFrame(int(frame), self._divergence)
+        return out[len(origins) :]
 
     def __call__(self, sequence: np.ndarray) -> np.ndarray:
         return self.advance(self.start(), sequence)
@@ -176,9 +190,35 @@ def _against_itself(formula: Function, norm: float, shape: float, precision: np.
     return simd.last(formula(xx, xx, xx, shape)[1])
 
 
+@compiled
+def _take_lines(seen: np.ndarray, slots: np.ndarray, stride: int) -> np.ndarray:
+    """Count each frame to its stream, and give its row among the streams' states laid end to end."""
+    lines = np.empty_like(slots)
+    for row, slot in enumerate(slots):
+        lines[row] = slot * stride + seen[slot] % stride
+        seen[slot] += 1
+    return lines
+
+
+@inlined
+def _line(state: Any, lines: np.ndarray, row: int, before: int) -> int:
+    """A frame's row in the state. One stream goes round its rows, from that of the frame before."""
+    if len(lines):
+        return lines[row]
+    return before + 1 if before + 1 < len(state.own) else 0
+
+
 @inlined
 def _scaled(frames: np.ndarray, row: int, channel: int, scaling: np.ndarray) -> float:
     return (frames[row, channel] - scaling[0, channel]) * scaling[1, channel]
+
+
+@inlined
+def _norm(recursion: Recursion, frames: np.ndarray, row: int, scaling: np.ndarray, carried: float) -> float:
+    energy = 0.0
+    for channel in range(frames.shape[1]):
+        energy += _scaled(frames, row, channel, scaling) ** 2
+    return recursion.gain * energy + recursion.carry * carried
 
 
 @inlined
@@ -186,38 +226,47 @@ def advance(
     formula: Function,
     add_tile: Function,
     parameters: Any,
-    state: Any,
+    streams: Any,
     scratch: Any,
     frames: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    """Write one output row for each frame and return -1, or change no state and return the frame refused."""
-    scaling, recursion, ceiling, cells, weights, spread, bias = parameters
-    stride = len(state.own)
-    # The stream's own norm bounds all its kernel values, so it alone decides whether a frame is safe.
-    for phase in range(stride):
-        scratch.own[phase] = state.own[phase]
-    phase = state.seen[0] % stride
-    for row in range(len(frames)):
-        energy = 0.0
-        for channel in range(frames.shape[1]):
-            energy += _scaled(frames, row, channel, scaling) ** 2
-        out[row, 0] = norm = recursion.gain * energy + recursion.carry * scratch.own[phase]
-        if not norm <= ceiling:
-            return row
-        scratch.own[phase] = _against_itself(formula, norm, recursion.shape, scratch.own)
-        phase = phase + 1 if phase + 1 < stride else 0
-    for phase in range(stride):
-        state.own[phase] = scratch.own[phase]
+    """Write one output row for each frame and return -1, or change no state and return the frame refused.
 
+    `streams` is a state and each frame's line in it, or one stream's state and no lines.
+    """
+    scaling, recursion, ceiling, cells, weights, spread, bias = parameters
+    state, lines = streams
+    line = opening = state.seen[0] % len(state.own) - 1 if len(frames) else 0
+    # The stream's own norm bounds all its kernel values, so it alone decides whether a frame is safe.
+    for row in range(len(frames)):
+        line = _line(state, lines, row, line)
+        out[row, 0] = state.own[line]  # kept to undo this, and for the second pass
+        norm = _norm(recursion, frames, row, scaling, state.own[line])
+        safe = norm <= ceiling
+        for channel in range(frames.shape[1]):
+            safe &= abs(frames[row, channel]) <= LARGEST_INPUT  # a factor of 0 hides it from the norm
+        if not safe:
+            for earlier in range(row - 1, -1, -1):
+                state.own[_line(state, lines, earlier, (opening + earlier) % len(state.own))] = out[
+                    earlier, 0
+                ]
+            return row
+        state.own[line] = _against_itself(formula, norm, recursion.shape, state.own)
+
+    line = opening
     for first in range(0, len(frames), len(scratch.norms)):
         rows = min(len(scratch.norms), len(frames) - first)
         for row in range(rows):
-            scratch.norms[row] = out[first + row, 0]
+            scratch.lines[row] = line = _line(state, lines, first + row, line)
+            if len(lines):
+                scratch.lines[rows + row] = lines[min(first + rows + row, len(lines) - 1)]
+            scratch.norms[row] = _norm(recursion, frames, first + row, scaling, out[first + row, 0])
             for channel in range(frames.shape[1]):
                 scratch.inputs[row, channel] = recursion.gain * _scaled(frames, first + row, channel, scaling)
-        sweep(formula, add_tile, recursion.shape, cells, weights, state.carried, state.seen[0], scratch, rows)
-        state.seen[0] += rows
+        sweep(
+            formula, add_tile, recursion.shape, cells, weights, state.carried, scratch, rows, len(lines) > 0
+        )
         zero = simd.zeros(scratch.sums, PARTIAL_SUMS)
         for row in range(rows):
             if spread == 1:
@@ -228,6 +277,8 @@ def advance(
                     out[first + row, output] = bias[output] + simd.total(
                         load(scratch.sums, (row, output * spread), zero)
                     )
+    if not len(lines):
+        state.seen[0] += len(frames)
     return -1
 
 
@@ -239,34 +290,39 @@ def sweep(
     cells: Cells,
     weights: Any,
     carried: np.ndarray,
-    count: int,
     scratch: Scratch,
     rows: int,
+    cold: bool,
 ) -> None:
-    """Pass `rows` of scratch.inputs and scratch.norms along the whole tape, into scratch.sums."""
+    """Pass `rows` of scratch.inputs and scratch.norms along the whole tape, into scratch.sums.
+
+    The states of many streams are `cold`, far out of the cache, so they are fetched one tile ahead.
+    """
     values, edges = scratch.values, scratch.edges
     zero = simd.zeros(values, _SIDE_BY_SIDE)
     for row in range(rows):
         edges[row] = 0.0
         for column in range(scratch.sums.shape[1]):
             scratch.sums[row, column] = 0.0
-    first_phase = count % len(carried)
     for tile in range(len(cells.panels)):
         matmul.multiply(scratch.inputs, rows, cells.panels[tile], values, False)
-        phase = first_phase
         for row in range(rows):
-            xx = simd.filled(zero, scratch.norms[row])
+            line, xx = scratch.lines[row], simd.filled(zero, scratch.norms[row])
             before = simd.filled(zero, edges[row])
+            ahead, start = (
+                (line, (tile + 1) * TILE) if tile + 1 < len(cells.panels) else (scratch.lines[rows + row], 0)
+            )
             for at in range(0, TILE, simd.width(zero)):
+                if cold:
+                    simd.prefetch(carried, (ahead, start + at), zero)
                 cell = tile * TILE + at
-                old = load(carried, (phase, cell), zero)
+                old = load(carried, (line, cell), zero)
                 xy = load(values, (row, at), zero) + load(cells.carries, (cell,), zero) * simd.shifted(
                     before, old
                 )
                 value, carry = formula(xy, xx, load(cells.norms, (cell,), zero), shape)
-                store(carried, (phase, cell), carry)
+                store(carried, (line, cell), carry)
                 store(values, (row, at), value)
                 before = old
             edges[row] = simd.last(before)
-            phase = phase + 1 if phase + 1 < len(carried) else 0
         add_tile(weights, tile, values, rows, scratch.sums)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamrk.engine.feedback import ONE_STREAM
 from streamrk.engine.jit import compiled
 from streamrk.engine.stage import MAX_FRAMES, Stage, State, counter, require
 
@@ -74,15 +75,19 @@ class Window(_Span):
         return np.zeros(inputs * self.frames)
 
     def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        return _slide(state, frames)
+        return _slide(self.frames, state, ONE_STREAM, frames)
+
+    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        return _slide(self.frames, states.reshape(-1), slots, frames)
 
 
 @compiled
-def _slide(latest: np.ndarray, frames: np.ndarray) -> np.ndarray:
+def _slide(length: int, states: np.ndarray, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
     width = frames.shape[1]
-    out = np.empty((len(frames), len(latest)))
+    out = np.empty((len(frames), length * width))
     for row in range(len(frames)):
-        older = out[row, width:]
+        first = slots[row] * length * width if len(slots) else 0
+        latest, older = states[first : first + length * width], out[row, width:]
         for column in range(width):
             out[row, column] = frames[row, column]
         for column in range(len(older)):

@@ -22,6 +22,8 @@ class Resample(Stage):
     source: int
     target: int
 
+    resamples = True
+
     def outputs(self, inputs: int) -> int:
         for rate in (self.source, self.target):
             require(

@@ -20,6 +20,8 @@ class Spectrum(Stage):
     filters: Floats  # (bands, FFT size / 2 + 1)
     floor: float  # the least energy, so that digital silence has a logarithm
 
+    resamples = True
+
     def outputs(self, inputs: int) -> int:
         require(
             inputs == 1 and self.window.ndim == 1 and self.filters.ndim == 2, "a spectrum takes one channel"

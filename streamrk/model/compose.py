@@ -45,6 +45,11 @@ class Chain(_Composite):
             frames = stage.advance(part, frames)
         return frames
 
+    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        for stage, part in zip(self.stages, states, strict=True):
+            frames = stage.advance_each(part, slots, frames)
+        return frames
+
     def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
         for stage, part in zip(self.stages, state, strict=True):
             frames = stage.guide(part, frames, measured)
@@ -57,7 +62,7 @@ class Chain(_Composite):
 
 
 @dataclass(frozen=True, eq=False)
-class _Branches(_Composite):
+class Branches(_Composite):
     """The stages all read the same frames."""
 
     def _widths(self, inputs: int) -> list[int]:
@@ -75,13 +80,17 @@ class _Branches(_Composite):
         pairs = zip(self.stages, state, strict=True)
         return self.join([stage.advance(part, frames) for stage, part in pairs])
 
+    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        pairs = zip(self.stages, states, strict=True)
+        return self.join([stage.advance_each(part, slots, frames) for stage, part in pairs])
+
     def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
         pairs = zip(self.stages, state, strict=True)
         return self.join([stage.guide(part, frames, measured) for stage, part in pairs])
 
 
 @dataclass(frozen=True, eq=False)
-class Sum(_Branches):
+class Sum(Branches):
     """The outputs add."""
 
     def outputs(self, inputs: int) -> int:
@@ -94,7 +103,7 @@ class Sum(_Branches):
 
 
 @dataclass(frozen=True, eq=False)
-class Beside(_Branches):
+class Beside(Branches):
     """The outputs stand side by side."""
 
     def outputs(self, inputs: int) -> int:

@@ -32,6 +32,10 @@ def checksum(data: bytes) -> bytes:
     return data[-_DIGEST_BYTES:]
 
 
+def is_current(data: bytes) -> bool:
+    return msgpack.packb("version") + msgpack.packb(VERSION) in data[:64]
+
+
 def unseal(kind: str, data: bytes) -> dict[str, Any]:
     require(msgpack.packb(f"streamrk-{kind}") in data[:64], f"it is not a streamrk {kind}")
     damaged = "it is cut short or damaged"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamrk.engine.feedback import ONE_STREAM
 from streamrk.engine.jit import compiled
 from streamrk.engine.stage import Floats, Stage, State, require
 
@@ -31,16 +32,20 @@ class IntrinsicState(Stage):
         return np.eye(1, len(self.transition))[0]
 
     def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        return _with_states(self.transition, self.input_map, state, frames)
+        return _with_states(self.transition, self.input_map, state, ONE_STREAM, frames)
+
+    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        return _with_states(self.transition, self.input_map, states.reshape(-1), slots, frames)
 
 
 @compiled
 def _with_states(
-    transition: np.ndarray, input_map: np.ndarray, state: np.ndarray, frames: np.ndarray
+    transition: np.ndarray, input_map: np.ndarray, states: np.ndarray, slots: np.ndarray, frames: np.ndarray
 ) -> np.ndarray:
     size, channels = input_map.shape
     out = np.empty((len(frames), channels + size))
     for row in range(len(frames)):
+        state = states[slots[row] * size if len(slots) else 0 :]
         for channel in range(channels):
             out[row, channel] = frames[row, channel]
         for unit in range(size):

@@ -17,6 +17,7 @@ from streamrk.model import codec, document
 from streamrk.model.compose import Beside, Chain
 from streamrk.model.feedback import Feedback
 from streamrk.model.stream import Stream
+from streamrk.model.streams import Streams
 from streamrk.model.trust import Interval
 
 MAX_FILE_BYTES = 1 << 31
@@ -105,7 +106,7 @@ class Model(Checked):
     def has_intervals(self) -> bool:
         return self.has_novelty and self.errors.size > 0
 
-    @property
+    @functools.cached_property
     def has_feedback(self) -> bool:
         """Whether measured targets can set its state."""
         return any(isinstance(part, Feedback) for part in self.chain.parts())
@@ -170,13 +171,17 @@ class Model(Checked):
         """A new stream, or one that carries on from a snapshot. `sample_rate` is that of the audio pushed."""
         return Stream(self, sample_rate, state)
 
+    def streams(self, sample_rate: int | None = None, *, limit: int | None = None) -> Streams:
+        """An empty set of keyed streams, which advance together. At most `limit` of them can be open."""
+        return Streams(self, sample_rate, limit)
+
     def predict(self, sequence: ArrayLike, sample_rate: int | None = None) -> np.ndarray:
         """One output row for each frame of a whole sequence."""
         stream = self.stream(sample_rate)
         return np.concatenate([stream.push(sequence), stream.finish()])
 
     def to_bytes(self) -> bytes:
-        return document.seal("model", codec.encode_fields(self))
+        return vars(self).get("_old_file") or document.seal("model", codec.encode_fields(self))
 
     @functools.cached_property
     def checksum(self) -> bytes:
@@ -184,8 +189,8 @@ class Model(Checked):
         return document.checksum(self.to_bytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A file of an older version has another checksum than this one would write.
-        return *super().__reduce__(), {name: vars(self)[name] for name in vars(self).keys() & {"checksum"}}
+        kept = {name: vars(self)[name] for name in vars(self).keys() & {"checksum", "_old_file"}}
+        return *super().__reduce__(), kept
 
     def save(self, path: str | os.PathLike[str]) -> None:
         document.write_atomically(Path(path), self.to_bytes())
@@ -194,6 +199,9 @@ class Model(Checked):
     def from_bytes(cls, data: bytes) -> "Model":
         model = codec.decode_fields(cls, document.unseal("model", data))
         model.__dict__["checksum"] = document.checksum(data)
+        if not document.is_current(data):
+            # Written anew it would have another checksum, and refuse its own snapshots.
+            model.__dict__["_old_file"] = bytes(data)
         return model
 
 

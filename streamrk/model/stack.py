@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamrk.engine import matmul, readout, simd, stack, tape
+from streamrk.engine.feedback import ONE_STREAM
 from streamrk.engine.jit import entry_point, specialised
 from streamrk.engine.stage import MAX_FRAMES, Floats, Integers, Stage, State, counter, require
 from streamrk.engine.threads import PerThread
@@ -96,7 +97,8 @@ class Stack(Stage):
         scratch = PerThread(
             lambda: (
                 simd.aligned((_ROWS, self.biases.shape[1]), dtype),
-                tape.new_scratch(_ROWS, matmul.columns(projections), readers[0].width, 1, dtype),
+                np.zeros(_ROWS, np.int64),
+                tape.new_scratch(_ROWS, matmul.columns(projections), readers[0].width, dtype),
             )
         )
         loop, block = (
@@ -104,7 +106,7 @@ class Stack(Stage):
             np.zeros((2, 2)),
         )
         return (
-            entry_point(loop, parameters, self._new_state(), scratch.value, block, block),
+            entry_point(loop, parameters, (*self._new_state(), ONE_STREAM), scratch.value, block, block),
             parameters,
             scratch,
         )
@@ -120,6 +122,13 @@ class Stack(Stage):
         return self._new_state()
 
     def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
+        return self._run((*state, ONE_STREAM), frames)
+
+    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        carried, counts = states
+        return self._run((carried.reshape(-1, carried.shape[-1]), counts.reshape(-1), slots), frames)
+
+    def _run(self, state: State, frames: np.ndarray) -> np.ndarray:
         advance, parameters, scratch = self._engine
         out = np.empty(frames.shape)
         advance(parameters, state, scratch.value, np.ascontiguousarray(frames, np.float64), out)

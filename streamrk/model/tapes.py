@@ -1,13 +1,12 @@
 """Kernel machines as stages: a tape of stored frames, and a readout of its cells."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from streamrk.engine import matmul, readout, tape
-from streamrk.engine.stage import MAX_FRAMES, Floats, Integers, Stage, State, require
+from streamrk.engine.stage import LARGEST_INPUT, MAX_FRAMES, Floats, Integers, Stage, State, require
 from streamrk.frontend.scaling import Scale
 from streamrk.kernels import Kernel
 
@@ -26,8 +25,6 @@ class BaseTape(Stage):
     past: Floats = field(default_factory=lambda: np.zeros((0, 0)), kw_only=True)
     # The training row in each cell, if that is known.
     origins: Integers = field(default_factory=lambda: np.zeros(0, np.int64), kw_only=True)
-
-    refuses = True
 
     def outputs(self, inputs: int) -> int:
         require(self.precision in matmul.PRECISIONS, f"unknown precision {self.precision!r}")
@@ -70,14 +67,29 @@ class BaseTape(Stage):
     def start(self, inputs: int) -> State:
         return self._machine.start()
 
-    def after(self, scale: Scale) -> Callable[[State, np.ndarray], np.ndarray]:
+    def may_refuse(self, largest: float) -> bool:
+        largest *= np.abs(self.past).max(initial=1.0)
+        if largest > LARGEST_INPUT:
+            return True
+        # It never does if the loudest frame keeps a norm below the ceiling there.
+        (gain, carry, _), (factor, power) = self.kernel.recursion, self.kernel.growth
+        ceiling = self._machine.ceiling
+        return gain * self.frames.shape[1] * largest**2 + carry * factor * ceiling**power >= 0.999 * ceiling
+
+    def after(self, scale: Scale) -> tape.Machine:
         """`scale` and then this stage, in one compiled call."""
-        return self._machine.reading(scale.offset, scale.factor, self.past).advance
+        return self._machine.reading(scale.offset, scale.factor, self.past)
 
     @functools.cached_property
-    def advance(self) -> Callable[[State, np.ndarray], np.ndarray]:  # type: ignore[override]
+    def alone(self) -> tape.Machine:
         channels = self.frames.shape[1]
         return self.after(Scale(np.zeros(channels), np.ones(channels)))
+
+    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
+        return self.alone.advance(state, frames)
+
+    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        return self.alone.advance_each(states, slots, frames)
 
 
 @dataclass(frozen=True, eq=False)
