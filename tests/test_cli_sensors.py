@@ -13,6 +13,10 @@ from numpy.testing import assert_allclose
 from samples import blended_model, model_named, random_filters, signal
 from test_cli import call, column, rows, write_table  # noqa: F401
 
+from streamrk.io import predictions
+from streamrk.io.sensors import Sequencer
+from streamrk.io.tables.pipe import PipeReader
+from streamrk.model import streams
 from streamrk.model.probabilities import Softmax
 
 X, Y = signal(120), signal(120, 1, seed=1)[:, 0]
@@ -97,3 +101,28 @@ def test_a_forecast_is_scored_later_in_its_own_sequence(call, saved):
         errors += list(output[own][:-3] - Y[own][3:])
     scored = json.loads(call("eval", *files, files[1], "--group", "unit", "--json"))
     assert (scored["frames"], scored["rmse"]) == (216, pytest.approx(np.sqrt(np.mean(np.square(errors)))))
+
+
+def test_many_groups_in_turn_need_no_room_but_many_at_once_do(call, saved, monkeypatch):
+    monkeypatch.setattr(streams, "MAX_BYTES", 20 * len(BLEND.stream().snapshot()))
+    monkeypatch.setattr(predictions, "_ENDS_AT_ONCE", 5)
+    output = column(call("run", *saved(unit=np.arange(120) // 2), "--group", "unit"), "y")
+    assert_allclose(output, np.concatenate([BLEND.predict(pair)[:, 0] for pair in np.split(X, 60)]))
+    assert "too many groups" in call("run", *saved(unit=np.arange(120) % 60), "--group", "unit", status=1)
+
+
+@pytest.mark.parametrize("size", [1, 5, 40])
+def test_sequences_do_not_depend_on_how_a_pipe_is_cut(size):
+    def tables(times):
+        lines = list(enumerate(["time,a", *(f"{time},1" for time in times)]))
+        reader = PipeReader((), ["a"], print)
+        return [reader.table(lines[at : at + size]) for at in range(0, len(lines), size)]
+
+    clock = [
+        f"{second // 3600 % 24}:{second // 60 % 60:02}:{second % 60:02}" for second in range(86390, 86430)
+    ]
+    clock[20], sequencer = "oops", Sequencer(["a"], period=1.0)
+    found = np.concatenate([sequencer.read(table).sequences for table in tables(clock[:25] + clock[30:])])
+    assert found.tolist() == [0] * 25 + [1] * 10
+    with pytest.raises(ValueError, match="every 3 s"):
+        list(map(Sequencer(["a"], period=1.0).read, tables(np.cumsum([0, 3, 3, 3, 3, 3, 1, 1, 1, 3, 3]))))

@@ -135,3 +135,8 @@ def test_the_benchmark_runs():
     command, root = [sys.executable, "-m", "tools.streams", "--toy"], Path(__file__).parents[1]
     report = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
     assert re.search(r"feedback of 64 cells \| [\d.]+ \| [\d.]+ \([\d.]+×\)", report)
+
+
+def test_the_manual_s_example_runs():
+    page = (Path(__file__).parents[1] / "docs/streams.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})

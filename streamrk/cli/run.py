@@ -1,11 +1,13 @@
 """The command `run`."""
 
 import argparse
+import contextlib
+import hashlib
 import io
 import itertools
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,14 +17,20 @@ from streamrk.cli import options as shared
 from streamrk.frontend.samples import mono
 from streamrk.io import plots
 from streamrk.io.audio import open_audio
-from streamrk.io.predictions import predict_tables
+from streamrk.io.checkpoints import Checkpoint
+from streamrk.io.jobs import AudioJob, FileJob, Job, PipeJob
+from streamrk.io.predictions import Predictor
 from streamrk.io.results import ROW_FORMATS
 from streamrk.io.rows import RowWriter
-from streamrk.io.tables import read_pipe, read_table
+from streamrk.io.tables import read_table
+from streamrk.io.tables.pipe import PipeReader, line_batches
 from streamrk.model.model import Model, load
 from streamrk.speech.labeller import Labeller
 
 log = logging.getLogger("streamrk")
+
+# The options that change what is written, so that a resumed run must repeat them.
+_SHAPING = "group missing ignore_time warm_up interval novelty probabilities segments ipa visemes raw_rate"
 
 
 def register(commands: Any) -> None:
@@ -61,19 +69,55 @@ def register(commands: Any) -> None:
     )
     shared.add_output_options(parser)
     shared.add_table_options(parser)
+    group = parser.add_argument_group("crash safety")
+    group.add_argument(
+        "--checkpoint", type=Path, metavar="FILE", help="save the state here, and resume from it; needs -o"
+    )
+    group.add_argument(
+        "--checkpoint-every",
+        type=shared.count,
+        default=5,
+        metavar="S",
+        help="seconds between saves (default: 5)",
+    )
+    group.add_argument(
+        "--live",
+        action="store_true",
+        help="a resumed pipe of rows carries on with new ones, and does not replay from its start",
+    )
 
 
 def run(options: argparse.Namespace) -> None:
     """Run a model on a file, or on a pipe as its rows arrive."""
-    for destination in options.output, options.plot:
+    for destination in options.output, options.plot, options.checkpoint:
         shared.check_destination(
             destination, [options.model, "/dev/stdin" if options.input == "-" else options.input]
         )
-    model = shared.monitored(load(options.model), options.interval, options.novelty)
-    (_run_audio if model.sample_rate else _run_table)(model, options)
+    plain = load(options.model)
+    model = shared.monitored(plain, options.interval, options.novelty)
+    if options.live and not (options.checkpoint and options.input == "-" and not model.sample_rate):
+        raise ValueError("--live is for a pipe of table rows, with --checkpoint")
+    with _checkpoint(plain, options) as checkpoint:
+        (_run_audio if model.sample_rate else _run_table)(model, options, checkpoint)
 
 
-def _run_table(model: Model, options: argparse.Namespace) -> None:
+def _checkpoint(model: Model, options: argparse.Namespace) -> Any:
+    if options.checkpoint is None:
+        return contextlib.nullcontext()
+    if options.output is None or shared.output_format(options) not in ROW_FORMATS:
+        raise ValueError("--checkpoint needs an output file, -o FILE, in csv or jsonl")
+    run = {"model": model.checksum.hex(), "input": "a stream", "--format": shared.output_format(options)}
+    run |= {f"--{name.replace('_', '-')}": getattr(options, name) for name in _SHAPING.split()}
+    # Audio and pipes are compared as they are replayed. A table file is understood only as a whole.
+    if options.input != "-" and not model.sample_rate:
+        if Path(options.input).exists() and not Path(options.input).is_file():
+            raise ValueError(f"{options.input} cannot be read twice: with --checkpoint, give a pipe as -")
+        with Path(options.input).open("rb") as file:
+            run["input"] = hashlib.file_digest(file, "sha256").hexdigest()
+    return contextlib.closing(Checkpoint(options.checkpoint, options.output, run, options.checkpoint_every))
+
+
+def _run_table(model: Model, options: argparse.Namespace, checkpoint: Checkpoint | None) -> None:
     if options.format not in (None, *ROW_FORMATS) or any(
         (options.segments, options.ipa, options.visemes, options.plot, options.raw_rate)
     ):
@@ -81,41 +125,52 @@ def _run_table(model: Model, options: argparse.Namespace) -> None:
             "this model reads tables, so it writes csv or jsonl and has no use for the audio options"
         )
     is_pipe = options.input == "-"
+
+    def predictor(names: Iterable[str]) -> Predictor:
+        group = shared.group_column(options, model, names)
+        return Predictor(model, group, options.ignore_time, log.warning if is_pipe else None, options.warm_up)
+
+    job: Job
     if is_pipe:
-        model.stream()  # compile before the first row arrives
-        tables = read_pipe(
-            cast(io.BufferedReader, sys.stdin.buffer),
-            missing=options.missing,
-            numeric=model.inputs,
-            on_error=log.warning,
-        )
+        model.streams()  # compile before the first row arrives
+        batches = line_batches(cast(io.BufferedReader, sys.stdin.buffer))
+        reader = PipeReader(options.missing, model.inputs, log.warning)
+        job = PipeJob(batches, reader, predictor, options.probabilities, options.live)
     else:
-        tables = iter([read_table(options.input, missing=options.missing)])
-    first = next(tables)
-    group = shared.group_column(options, model, first.names)
-    tables, on_refusal = itertools.chain([first], tables), log.warning if is_pipe else None
-    results = predict_tables(model, tables, group, options.ignore_time, on_refusal, options.warm_up)
-    results = itertools.chain([next(results)], results)  # a refused input leaves an old output file as it was
+        table = read_table(options.input, missing=options.missing)
+        job = FileJob(table, predictor(table.names), options.probabilities)
+    format: Any = "jsonl" if shared.output_format(options) == "jsonl" else "csv"
+    if checkpoint:
+        job.write(checkpoint, format)
+        return
+    # Work comes before the output is opened, so that a refused input leaves an old file as it was.
+    blocks = job.blocks()
+    ready = list(itertools.islice(blocks, 1 if is_pipe else None))
     with shared.opened(options.output) as stream:
-        writer = RowWriter(stream, "jsonl" if shared.output_format(options) == "jsonl" else "csv")
-        for result in results:
-            writer.write(result.columns(model, group, options.probabilities))
+        writer = RowWriter(stream, format)
+        for columns in itertools.chain(ready, blocks):
+            writer.write(columns)
 
 
-def _run_audio(model: Model, options: argparse.Namespace) -> None:
+def _run_audio(model: Model, options: argparse.Namespace, checkpoint: Checkpoint | None) -> None:
     output, figure = shared.audio_output(options, model), options.plot and plots.new_figure(options.plot)
     opening: list[np.ndarray] = [np.empty((0, 1))]
     with open_audio(options.input, raw_rate=options.raw_rate) as audio:
         labeller = Labeller(model, audio.rate)
 
         def blocks() -> Iterator[np.ndarray]:
+            samples = 0
             for block in audio.blocks():
-                if figure and labeller.seconds < plots.MAX_SECONDS:
+                if figure and samples < plots.MAX_SECONDS * audio.rate:
                     opening.append(mono(block))
+                    samples += len(block)
                 yield block
 
-        with shared.opened(options.output) as stream:
-            output.write(labeller.run(blocks()), stream, options.input)
+        if checkpoint:
+            AudioJob(blocks(), model, audio.rate, output).write(checkpoint, output.format)
+        else:
+            with shared.opened(options.output) as stream:
+                output.write(labeller.run(blocks()), stream, options.input)
     if figure:
         samples = np.concatenate(opening)[: plots.MAX_SECONDS * audio.rate, 0]
         times, _, probabilities, segments, *_ = zip(*labeller.run([samples]), strict=True)

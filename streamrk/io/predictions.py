@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from streamrk.engine.stage import members
 from streamrk.io.rows import probability_columns
-from streamrk.io.sensors import Sequencer
+from streamrk.io.sensors import Rows, Sequencer
 from streamrk.io.tables import Table
 from streamrk.model.model import Model
-from streamrk.model.stream import Stream
+from streamrk.model.slots import TooManyStreams
+from streamrk.model.streams import RefusedStream
+
+_ENDS_AT_ONCE = 256  # sequences that have ended and still hold a state
 
 
 @dataclass
@@ -22,8 +26,8 @@ class Predicted:
     outputs: np.ndarray
     held: np.ndarray  # rows in which an empty input cell held its last value
     warming: np.ndarray  # rows of the warm-up
-    sequences: np.ndarray  # the same number in rows that follow each other unbroken; -1 in rows of none
-    waiting: int = 0
+    sequences: np.ndarray  # as in Rows
+    waiting: np.ndarray  # rows whose outputs the look-ahead still holds
 
     def columns(self, model: Model, group: str = "", probabilities: bool = False) -> dict[str, Any]:
         passed = [name for name in self.table.time_columns if name not in model.inputs]
@@ -44,27 +48,145 @@ class Predicted:
         return columns | {"held" if "held" not in columns else "input_held": self.held.astype(int)}
 
 
-class _Follower:
-    """One group's stream, and the rows whose outputs it still owes."""
+class Predictor:
+    """Runs a model over one file or pipe, with a stream for each sequence in it.
 
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
-        self.owed: deque[tuple[Predicted, np.ndarray]] = deque()
+    With `on_refusal`, a row that the model refuses is reported there and left without an output.
+    The targets of each group's first `warm_up` rows set the state of a model with feedback.
+    """
 
-    def push(self, result: Predicted, rows: np.ndarray, frames: np.ndarray, measured: Any) -> None:
-        outputs = self.stream.push(frames, None if measured is None else measured[rows])
-        self.owed.append((result, rows))
-        result.waiting += len(rows)
-        self.deliver(outputs)
+    def __init__(
+        self,
+        model: Model,
+        group: str = "",
+        ignore_time: bool = False,
+        on_refusal: Callable[[str], None] | None = None,
+        warm_up: int = 0,
+    ) -> None:
+        self.model, self.group, self._on_refusal, self._warm_up = model, group, on_refusal, warm_up
+        self._sequencer = Sequencer(model.inputs, group, 0.0 if ignore_time else model.period)
+        self._streams, self._looks_ahead = model.streams(), model.lookahead > 0
+        self._pending: deque[Predicted] = deque()
+        self._owed: dict[int, deque[tuple[Predicted, np.ndarray]]] = {}  # the waiting rows, by sequence
+        self.done = 0  # rows pushed
 
-    def deliver(self, outputs: np.ndarray) -> None:
+    def read(self, table: Table, whole: bool = False) -> tuple[Rows, np.ndarray | None]:
+        """The table's rows, and the targets that they may show to the model."""
+        rows, model = self._sequencer.read(table, whole), self.model
+        warming = rows.ages < self._warm_up
+        # A forecaster has its targets among its inputs, and those that it predicts have not come yet.
+        if not (model.has_feedback and warming.any()) or model.horizon or model.labels:
+            return rows, None
+        try:
+            names = list(map(table.find, model.targets))
+        except ValueError as error:
+            raise ValueError(f"a warm-up needs the targets, but {error}") from None
+        return rows, table.numbers(names, warming, self._on_refusal)
+
+    def push(self, table: Table, rows: Rows, measured: np.ndarray | None) -> list[Predicted]:
+        """Take what `read` gave, or its next part. Gives each table back once all its rows have outputs."""
+        outputs, warming = np.full((len(table), len(self.model.outputs)), np.nan), rows.ages < self._warm_up
+        result = Predicted(table, outputs, rows.held, warming, rows.sequences, np.zeros(len(table), bool))
+        cuts = np.flatnonzero(rows.ends >= 0)[_ENDS_AT_ONCE::_ENDS_AT_ONCE].tolist()
+        for start, stop in zip([0, *cuts], [*cuts, len(table)], strict=True):
+            places, ends = start + np.flatnonzero(rows.sequences[start:stop] >= 0), rows.ends[start:stop]
+            if measured is not None:
+                self._advance(result, places[warming[places]], rows.frames, measured)
+                places = places[~warming[places]]
+            self._advance(result, places, rows.frames, None)
+            self._end(ends[ends >= 0].tolist())
+        self.done += len(table)
+        self._pending.append(result)
+        return self._finished()
+
+    def finish(self) -> list[Predicted]:
+        self._end(list(self._owed))
+        return self._finished()
+
+    def snapshot(self) -> Any:
+        pending = []
+        for table, *arrays in (vars(each).values() for each in self._pending):
+            shown = [*table.time_columns, *([table.find(self.group)] if self.group else [])]
+            pending.append([{name: table.text(name) for name in shown}, table.time_columns, arrays])
+        streams = [[sequence, self._streams.snapshot(sequence)] for sequence in self._streams]
+        return [self.done, self._sequencer.snapshot(), streams, pending]
+
+    def restore(self, saved: Any) -> None:
+        self.done, sequencer, streams, pending = saved
+        self._sequencer.restore(sequencer)
+        for sequence, state in streams:
+            self._streams.add(sequence, state)
+        for cells, time_columns, arrays in pending:
+            table = Table("", cells, range(len(arrays[0])), _time_columns=tuple(time_columns))
+            self._pending.append(result := Predicted(table, *map(np.array, arrays)))
+            for sequence, places in _by_sequence(result, np.flatnonzero(result.waiting)).items():
+                self._owed.setdefault(sequence, deque()).append((result, places))
+
+    def _advance(
+        self, result: Predicted, places: np.ndarray, frames: np.ndarray, measured: np.ndarray | None
+    ) -> None:
+        """A refused call changes nothing, so the rows at fault are found by halving it."""
+        if not len(places):
+            return
+        try:
+            if self._looks_ahead:
+                self._push_ahead(result, places, frames, measured)
+            else:
+                known = None if measured is None else measured[places]
+                result.outputs[places] = self._streams.step(result.sequences[places], frames[places], known)
+        except RefusedStream as error:
+            if len(places) > 1:
+                for half in np.array_split(places, 2):
+                    self._advance(result, half, frames, measured)
+                return
+            message = f"{result.table.source}, row {self.done + places[0] + 1}: {error.cause}"
+            if self._on_refusal is None:
+                raise ValueError(message) from error
+            self._on_refusal(message)
+        except TooManyStreams:
+            raise ValueError(
+                f"{result.table.source} has too many groups at once: "
+                f"this model's state allows {self._streams.limit:,}"
+            ) from None
+
+    def _push_ahead(
+        self, result: Predicted, places: np.ndarray, frames: np.ndarray, measured: np.ndarray | None
+    ) -> None:
+        own = _by_sequence(result, places)
+        known = None if measured is None else {sequence: measured[each] for sequence, each in own.items()}
+        given = self._streams.push({sequence: frames[each] for sequence, each in own.items()}, known)
+        result.waiting[places] = True
+        for sequence, outputs in given.items():
+            self._owed.setdefault(sequence, deque()).append((result, own[sequence]))
+            self._deliver(sequence, outputs)
+
+    def _deliver(self, sequence: int, outputs: np.ndarray) -> None:
         while len(outputs):
-            result, rows = self.owed.popleft()
-            count = min(len(rows), len(outputs))
-            result.outputs[rows[:count]], outputs = outputs[:count], outputs[count:]
-            result.waiting -= count
-            if count < len(rows):
-                self.owed.appendleft((result, rows[count:]))
+            result, places = self._owed[sequence].popleft()
+            now, later = places[: len(outputs)], places[len(outputs) :]
+            result.outputs[now], result.waiting[now], outputs = (
+                outputs[: len(now)],
+                False,
+                outputs[len(now) :],
+            )
+            if len(later):
+                self._owed[sequence].appendleft((result, later))
+
+    def _end(self, sequences: list[int]) -> None:
+        for sequence in filter(self._streams.__contains__, sequences):
+            self._deliver(sequence, self._streams.finish(sequence))
+            self._owed.pop(sequence, None)
+
+    def _finished(self) -> list[Predicted]:
+        finished = []
+        while self._pending and not self._pending[0].waiting.any():
+            finished.append(self._pending.popleft())
+        return finished
+
+
+def _by_sequence(result: Predicted, places: np.ndarray) -> dict[int, np.ndarray]:
+    sequences = result.sequences[places]
+    return {int(sequences[own[0]]): places[own] for own in members(sequences)}
 
 
 def predict_tables(
@@ -75,75 +197,9 @@ def predict_tables(
     on_refusal: Callable[[str], None] | None = None,
     warm_up: int = 0,
 ) -> Iterator[Predicted]:
-    """Run over the tables of one file or pipe. Each is given back as soon as all its rows have outputs.
-
-    With `on_refusal`, a row that the model refuses is reported there and left without an output.
-    The targets of each group's first `warm_up` rows set the state of a model with feedback.
-    """
-    sequencer = Sequencer(model.inputs, group, 0.0 if ignore_time else model.period)
-    followers: dict[str | None, _Follower] = {}
-    pending: deque[Predicted] = deque()
-    seen = 0
+    """A `Predictor` over the tables of one file or pipe: one result for each."""
+    predictor = Predictor(model, group, ignore_time, on_refusal, warm_up)
+    whole = isinstance(tables, list) and len(tables) == 1
     for table in tables:
-        size, pieces = len(table), list(sequencer.pieces(table))
-        outputs = np.full((size, len(model.outputs)), np.nan)
-        result = Predicted(table, outputs, np.zeros(size, bool), np.zeros(size, bool), np.full(size, -1))
-        for number, piece in enumerate(pieces):
-            result.warming[piece.rows], result.sequences[piece.rows] = piece.ages < warm_up, number
-        measured = _measured(model, table, result.warming, on_refusal)
-        for key, rows, frames, held, fresh, _ in pieces:
-            if key not in followers:
-                followers[key] = _Follower(model.stream())
-            elif fresh:
-                followers[key].deliver(followers[key].stream.finish())
-            result.held[rows] = held
-            try:
-                followers[key].push(result, rows, frames, measured)
-            except ValueError:
-                _push_singly(followers[key], result, rows, frames, measured, seen, on_refusal)
-        seen += len(table)
-        pending.append(result)
-        while pending and not pending[0].waiting:
-            yield pending.popleft()
-    for follower in followers.values():
-        follower.deliver(follower.stream.finish())
-    yield from pending
-
-
-def _measured(
-    model: Model, table: Table, warming: np.ndarray, on_refusal: Callable[[str], None] | None
-) -> np.ndarray | None:
-    # A forecaster has its targets among its inputs, and those that it predicts have not come yet.
-    if not (model.has_feedback and warming.any()) or model.horizon or model.labels:
-        return None
-    try:
-        names = list(map(table.find, model.targets))
-    except ValueError as error:
-        raise ValueError(f"a warm-up needs the targets, but {error}") from None
-    try:
-        return table.numbers(names, warming)
-    except ValueError as error:
-        if on_refusal is None:
-            raise
-        on_refusal(str(error))
-        return None
-
-
-def _push_singly(
-    follower: _Follower,
-    result: Predicted,
-    rows: np.ndarray,
-    frames: np.ndarray,
-    measured: np.ndarray | None,
-    seen: int,
-    on_refusal: Callable[[str], None] | None,
-) -> None:
-    for at in range(len(rows)):
-        try:
-            follower.push(result, rows[at : at + 1], frames[at : at + 1], measured)
-        except ValueError as error:
-            cause = getattr(error, "cause", "a value is too large")
-            message = f"{result.table.source}, row {seen + rows[at] + 1}: {cause}"
-            if on_refusal is None:
-                raise ValueError(message) from error
-            on_refusal(message)
+        yield from predictor.push(table, *predictor.read(table, whole))
+    yield from predictor.finish()

@@ -40,9 +40,7 @@ class AudioOutput:
         if self.format in ROW_FORMATS:
             writer = RowWriter(stream, self.format)
             for update in updates:
-                writer.write(
-                    self._segment_columns(update.segments) if self.segments else self._frame_columns(update)
-                )
+                writer.write(self.columns(update))
             return
         segments: Iterator[Segment] = (segment for update in updates for segment in update.segments)
         if self.format == "rhubarb-json":
@@ -54,6 +52,9 @@ class AudioOutput:
                 self.format
             ]
             write((segment._replace(label=self.name(segment.label)) for segment in segments), stream)
+
+    def columns(self, update: Update) -> dict[str, Any]:
+        return self._segment_columns(update.segments) if self.segments else self._frame_columns(update)
 
     def _frame_columns(self, update: Update) -> dict[str, Any]:
         columns = {"time": update.times, "label": list(map(self.name, update.labels))}

@@ -28,10 +28,10 @@ def probability_columns(labels: Sequence[str], probabilities: np.ndarray) -> dic
 class RowWriter:
     """Writes blocks of rows, given as columns. None and NaN become an empty cell, or null."""
 
-    def __init__(self, stream: TextIO, format: Literal["csv", "jsonl"]) -> None:
+    def __init__(self, stream: TextIO, format: Literal["csv", "jsonl"], *, header: bool = True) -> None:
         if format not in ("csv", "jsonl"):
             raise ValueError(f"rows are written as csv or jsonl, not {format!r}")
-        self._stream = stream
+        self._stream, self._header = stream, header
         self._is_csv = format == "csv"
         self._spell = _csv_cell if self._is_csv else _json_cell
         self._names: list[str] | None = None
@@ -56,7 +56,8 @@ class RowWriter:
     def _start(self, names: list[str]) -> None:
         self._names = names
         if self._is_csv:
-            self._stream.write(",".join(map(_csv_cell, names)) + "\n")
+            if self._header:
+                self._stream.write(",".join(map(_csv_cell, names)) + "\n")
             self._template = ",".join(["%s"] * len(names))
         else:
             keys = (_json_cell(name).replace("%", "%%") for name in names)

@@ -1,5 +1,6 @@
 """The envelope of model files and snapshots: one versioned msgpack map that ends in a checksum."""
 
+import glob
 import hashlib
 import math
 import os
@@ -68,6 +69,13 @@ def _unpack_array(fields: dict[str, Any]) -> Any:
         "wrong shape",
     )
     return values.reshape(fields["shape"])
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that `write_atomically` left when it was killed. No other process may be writing `path`."""
+    path = path.resolve()
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.tmp"):
+        draft.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -11,6 +11,10 @@ from streamrk.engine import simd
 from streamrk.engine.stage import State, arrays, mapped, require
 
 
+class TooManyStreams(ValueError):
+    pass
+
+
 class Slots:
     """Each array in `states` has a leading axis of slots. A key that leaves frees its slot for the next."""
 
@@ -57,7 +61,7 @@ class Slots:
         require(all(key == key for key in keys), "NaN cannot be a stream's key")
         room = self._limit - len(self.of_key)
         if len(keys) > room:
-            raise ValueError(f"stream {keys[room]!r} cannot join: the limit is {self._limit:,} streams")
+            raise TooManyStreams(f"stream {keys[room]!r} cannot join: the limit is {self._limit:,} streams")
         if len(keys) > len(self._free):
             self._grow(min(self._limit, max(2 * len(self.keys), len(self.of_key) + len(keys))))
         slots = [self._free.pop() for _ in keys]

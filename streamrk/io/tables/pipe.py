@@ -2,9 +2,11 @@
 
 import csv
 import dataclasses
+import functools
 import io
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +18,7 @@ MAX_LINE_BYTES = 1 << 20
 SOURCE = "the pipe"
 
 Cells = Sequence[str | None]
+Lines = Sequence[tuple[int, str]]  # each with its number
 
 
 def _refuse(message: str) -> None:
@@ -34,23 +37,60 @@ def read_pipe(
     A broken line, or one with no number in a `numeric` column, is reported to `on_error` and becomes a row
     of missing cells. Every table has the same names and time columns. A header alone gives one empty table.
     """
-    parser, time_columns = None, None
-    for lines in _batches(stream):
-        if parser is None:
-            parser = _Parser(*lines[0], numeric, missing_markers(missing), on_error)
-            lines = lines if parser.separator is None else lines[1:]
-        table = parser.table(lines)
-        if len(table):
-            if time_columns is None:
-                time_columns = tuple(name for name in table.time_columns if name not in parser.numeric)
-            yield dataclasses.replace(table, _time_columns=time_columns)
-    if parser is None:
-        raise ValueError(f"{SOURCE} is empty")
-    if time_columns is None:
-        yield parser.table([])
+    reader = PipeReader(missing, numeric, on_error)
+    yield from filter(len, map(reader.table, line_batches(stream)))
+    yield from reader.finish()
 
 
-def _batches(stream: io.BufferedIOBase | io.BufferedReader) -> Iterator[list[tuple[int, str]]]:
+class PipeReader:
+    """Turns a pipe's batches of lines into tables. It remembers what the first lines settled."""
+
+    def __init__(
+        self, missing: Sequence[str], numeric: Sequence[str], on_error: Callable[[str], None]
+    ) -> None:
+        self._parser_for = functools.partial(
+            _Parser, numeric=numeric, missing=missing_markers(missing), on_error=on_error
+        )
+        self._parser: _Parser | None = None
+        self._time_columns: tuple[str, ...] | None = None
+
+    def table(self, lines: Lines) -> Table:
+        if self._parser is None:
+            self._parser = self._parser_for(*lines[0])
+            lines = lines if self._parser.separator is None else lines[1:]
+        table = self._parser.table(lines)
+        if self._time_columns is None and len(table):
+            self._time_columns = tuple(
+                name for name in table.time_columns if name not in self._parser.numeric
+            )
+        return dataclasses.replace(table, _time_columns=self._time_columns)
+
+    def finish(self) -> list[Table]:
+        """An empty table, if there was no row."""
+        if self._parser is None:
+            raise ValueError(f"{SOURCE} is empty")
+        return [self.table([])] if self._time_columns is None else []
+
+    def rejoined(self, lines: Lines) -> Lines:
+        """The rows in the first lines of a new pipe, which carries on with the same columns."""
+        if self._parser is None:
+            return lines
+        if self._parser.separator and lines[0][1] == self._parser.first_line:
+            return lines[1:]
+        if not self._parser.reads(lines[0][1]):
+            raise ValueError(f"{SOURCE} does not start with the same header, or with a row that fits it")
+        return lines
+
+    def snapshot(self) -> Any:
+        return self._parser and [self._parser.first_line, self._parser.decimal, self._time_columns]
+
+    def restore(self, saved: Any) -> None:
+        if saved:
+            self._parser = self._parser_for(1, saved[0])
+            self._parser.decimal, self._time_columns = saved[1], None if saved[2] is None else tuple(saved[2])
+
+
+def line_batches(stream: io.BufferedIOBase | io.BufferedReader) -> Iterator[Lines]:
     """The numbered lines that each read completes, without the blank ones."""
     pending, count, ended = b"", 0, False
     while not ended:
@@ -77,7 +117,7 @@ class _Parser:
         missing: frozenset[str | float],
         on_error: Callable[[str], None],
     ) -> None:
-        self.missing, self.on_error = missing, on_error
+        self.first_line, self.missing, self.on_error = line, missing, on_error
         self.decimal: str | None = None
         self.separator: str | None = None
         try:
@@ -91,7 +131,14 @@ class _Parser:
         found = (find_name(SOURCE, self.names, name) for name in numeric)
         self.numeric = {name: self.names.index(name) for name in found}
 
-    def table(self, lines: Sequence[tuple[int, str]]) -> Table:
+    def reads(self, line: str) -> bool:
+        try:
+            self._numbers(cells := self._cells(line))
+        except ValueError:
+            return False
+        return any(cells)
+
+    def table(self, lines: Lines) -> Table:
         rows, values = [], []
         for number, line in lines:
             try:

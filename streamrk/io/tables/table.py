@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 SAMPLE_CELLS = 500
+
+OnError = Callable[[str], None] | None  # told of the first unreadable cell, and all of them count as missing
 
 
 def column_names(header: Sequence[str]) -> list[str]:
@@ -56,16 +58,27 @@ class Table:
     def __len__(self) -> int:
         return len(self._lines)
 
+    def __getitem__(self, rows: slice) -> Table:
+        return replace(
+            self,
+            _cells={name: cells[rows] for name, cells in self._cells.items()},
+            _lines=self._lines[rows],
+            _parsed={name: values[rows] for name, values in self._parsed.items()},
+            _time_columns=self.time_columns,
+        )
+
     def find(self, name: str) -> str:
         """The column of this name, or else the only one that differs in letter case or outer space."""
         return find_name(self.source, self.names, name)
 
-    def numbers(self, names: Sequence[str], only: np.ndarray | None = None) -> np.ndarray:
+    def numbers(
+        self, names: Sequence[str], only: np.ndarray | None = None, on_error: OnError = None
+    ) -> np.ndarray:
         """A float64 array of shape (rows, names), with NaN for missing cells and outside the mask `only`."""
         numbers = np.empty((len(self), len(names)))
         for place, name in enumerate(map(self.find, names)):
             values = self._values(name) if only is None else np.where(only, self._values(name), math.nan)
-            numbers[:, place] = self._checked(values, name, complaint)
+            numbers[:, place] = self._checked(values, name, complaint, on_error)
         return numbers
 
     def text(self, name: str) -> list[str | None]:
@@ -87,7 +100,7 @@ class Table:
             return self._time_columns
         return tuple(name for name in self.names if self._tells_time(name) or self._counts_rows(name))
 
-    def seconds(self) -> np.ndarray | None:
+    def seconds(self, on_error: OnError = None) -> np.ndarray | None:
         """Each row's time in seconds, NaN where it is missing; None if no column tells the time."""
         names = [name for name in self.time_columns if self._tells_time(name)]
         parts = {name: set().union(*map(times.parts, self._sample(name, 20))) for name in names}
@@ -97,7 +110,7 @@ class Table:
         if numeric and not clocked:
             name = numeric[0]
             label = f"{name} {self._units.get(name, '')}"
-            seconds = times.scale_to_seconds(label, self.numbers([name])[:, 0])
+            seconds = times.scale_to_seconds(label, self.numbers([name], on_error=on_error)[:, 0])
         elif dated or clocked:
             complete = [name for name in dated if name in clocked]
             columns = complete[:1] or dated[:1] + clocked[:1]
@@ -109,7 +122,9 @@ class Table:
                 raise ValueError(f"{self.source}, column {name!r}: {error}") from None
         else:
             return None
-        return self._checked(seconds, name, lambda name, cell: f"column {name!r}: no time in {cell[:60]!r}")
+        return self._checked(
+            seconds, name, lambda name, cell: f"column {name!r}: no time in {cell[:60]!r}", on_error
+        )
 
     def _tells_time(self, name: str) -> bool:
         if times.names_time(name) or times.are_moments(self._sample(name, 20)):
@@ -160,10 +175,16 @@ class Table:
         values[odd.to_numpy()] = [parse_number(str(cell), decimal, self._missing) for cell in cells[odd]]
         return values
 
-    def _checked(self, values: np.ndarray, name: str, explain: Callable[[str, str], str]) -> np.ndarray:
+    def _checked(
+        self, values: np.ndarray, name: str, explain: Callable[[str, str], str], on_error: OnError
+    ) -> np.ndarray:
         unreadable = np.isinf(values)
         if unreadable.any():
             row = int(unreadable.argmax())
             reason = explain(name, str(self._cells[name][row]))
-            raise ValueError(f"{self.source}, line {self._lines[row]}, {reason}")
+            message = f"{self.source}, line {self._lines[row]}, {reason}"
+            if on_error is None:
+                raise ValueError(message)
+            on_error(message)
+            return np.where(unreadable, math.nan, values)
         return values
