@@ -85,9 +85,11 @@ def scale_to_seconds(label: str, values: np.ndarray) -> np.ndarray:
 def _are_serial_days(values: np.ndarray) -> bool:
     """Whether these are days since 1980 with long fractions, all of which come to whole seconds."""
     days = values[np.isfinite(values)]
+    if len(days) <= 3 or days.min() <= 29_221:
+        return False
     whole_seconds = np.allclose(days * DAY, np.round(days * DAY), rtol=0, atol=0.05)
     long_fractions = not np.allclose(days, days.round(4), rtol=0, atol=1e-9)
-    return len(days) > 3 and days.min() > 29_221 and whole_seconds and long_fractions
+    return whole_seconds and long_fractions
 
 
 def parts(cell: str) -> set[str]:
