@@ -103,6 +103,13 @@ def test_truths_find_their_rows(schedule, signal):
     assert np.flatnonzero(wrong).max(initial=-1) < (0 if signal == "noise" else 40), np.flatnonzero(wrong)
 
 
+@pytest.mark.parametrize("delay", [1, 4, 30])
+def test_a_pipeline_with_a_scaler_takes_one_step_a_row(delay):
+    (x, y), model = plant(200), preprocessing.StandardScaler() | Regressor()
+    evaluate.progressive_val_score(zip(dicts(x), y, strict=True), model, metrics.MAE(), delay=delay)
+    assert model["Regressor"]._learner._history.examples(1000, 0).targets[:, 0].tolist() == y.tolist()
+
+
 def test_truths_may_come_in_any_order():
     timeline, random = Timeline(), np.random.default_rng(0)
     rows = dicts(plant(50)[0])
@@ -134,6 +141,18 @@ def test_it_learns_from_a_history_survives_an_outlier_and_runs_on_without_truths
     assert outputs.tolist() == [copy.predict_one(dict(reversed(row.items()))) for row in rows[600:]]
     assert np.allclose(streamrk.load(tmp_path / "m.msgpack").predict(x)[620:, 0], outputs[20:])
     assert model.clone().predict_one(rows[0]) == 0.0
+
+
+def test_a_plant_that_starts_after_a_long_rest_is_learned_soon():
+    x, y = (np.concatenate([np.zeros((7000, *each.shape[1:])), each]) for each in noisy_plant(800, 3))
+    assert rms((prequential(Regressor(), dicts(x), y) - y)[-200:]) < 0.25 * y[7000:].std()
+
+
+@pytest.mark.filterwarnings("ignore:the model's input")
+@pytest.mark.parametrize(("kind", "model"), [(Regressor, good_model), (Classifier, good_classifier)])
+def test_river_s_checks_pass_from_a_model_s_file(kind, model, tmp_path):
+    model().save(tmp_path / "m.msgpack")
+    checks.check_estimator(kind(str(tmp_path / "m.msgpack")))
 
 
 def test_the_latest_errors_help_while_truths_come_at_once():

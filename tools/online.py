@@ -25,7 +25,7 @@ class Size(NamedTuple):
     trials: int  # the most, for each rival
 
 
-FULL, TOY = Size(2000, 3500, 10_000, 100), Size(250, 300, 300, 1)
+FULL, TOY = Size(2000, 3500, 10_000, 100), Size(150, 200, 200, 1)
 DELAYS = 0, 100
 
 

@@ -16,6 +16,8 @@ from streamrk.train.tape.search import Settings
 
 _FIRST_FIT, _FIRST_SEARCH = 12, 240  # truths
 _GROWTH = 1.42  # of the truths between fits, so that every other fit searches
+_LOOK = 128  # truths between looks at whether the input has left what was fitted
+_FAR = 5.0  # deviations
 _WARM_UP = 1000  # rows that set the state of a new model
 
 
@@ -33,11 +35,11 @@ class GrowingLearner:
         self._first_row = 0  # the learner's, in the history
         self._width = len(model.inputs) if model else 0
         self.labels = model.labels if model else ()
-        self._history = History()
+        self._history, self._since = History(self._width), 0  # and its first row that is fitted
         self._truths, self._total = 0, np.zeros(len(self.labels) or 1)
-        self._next_fit, self._next_search = _FIRST_FIT, _FIRST_SEARCH
+        self._age, self._next_fit, self._next_search = 0, _FIRST_FIT, _FIRST_SEARCH  # in truths
         self._settings: Settings | None = None
-        self._fitted_truths, self._fitted_spreads = 0, np.zeros(0)
+        self._fitted_truths, self._fitted_means, self._fitted_spreads = 0, np.zeros(0), np.zeros(0)
 
     @property
     def model(self) -> Model:
@@ -61,18 +63,36 @@ class GrowingLearner:
         self._history.label(row, truth)
         self._truths += 1
         self._total[int(truth) if self.labels else 0] += 1 if self.labels else truth
-        if self._truths >= self._next_fit and not self._is_given:
-            self._next_fit = min(round(self._truths * _GROWTH), self._truths + LENGTH // 2)
+        if self._is_given:
+            return
+        self._age += 1
+        if self._age > 4 * _FIRST_SEARCH and self._age % _LOOK == 0:
+            self._look()
+        if self._age >= self._next_fit:
+            self._next_fit = min(round(self._age * _GROWTH), self._age + LENGTH // 2)
             self._refit(channels)
 
     def add_class(self, name: str) -> None:
         if self._learner:
-            self._run(_with_class(self._learner.model, name), self._history.examples(0).frames)
+            self._run(_with_class(self._learner.model, name))
         self.labels += (name,)
         self._total = np.append(self._total, 0.0)[: len(self.labels)]
 
+    def _look(self) -> None:
+        """When an input leaves the range that was fitted, or a new one appears, fit as often as at first."""
+        frames = self._history.frames(_LOOK)
+        known = frames[:, : self._width]
+        reach = _FAR * self._fitted_spreads + 1e-9 * np.abs(self._fitted_means)
+        has_left = np.mean(np.abs(known - self._fitted_means) > reach, axis=0) > 0.5
+        if has_left.any() or frames.shape[1] > self._width:
+            self._age, self._next_fit, self._next_search = _LOOK, _LOOK, _FIRST_SEARCH
+            motion = np.median(np.abs(known - np.median(known, axis=0)), axis=0)
+            if self._width and np.all(motion >= reach):
+                # The plant was idle until now, and those rows would crowd out the others.
+                self._since, self._fitted_truths = self._history.rows - _LOOK, 0
+
     def _refit(self, channels: Sequence[str]) -> None:
-        examples = self._history.examples(len(self.labels))
+        examples = self._history.examples(self._history.rows - self._since, len(self.labels))
         truths, spreads = int(examples.known.sum()), examples.frames.std(axis=0)
         # After a long unlabelled or steady stretch, the history knows less than the model does.
         is_steady = len(spreads) == len(self._fitted_spreads) and np.all(
@@ -81,17 +101,21 @@ class GrowingLearner:
         if truths < max(self._fitted_truths // 2, _FIRST_FIT) or is_steady or len(self.labels) == 1:
             return
         seed = None
-        if self._truths >= self._next_search:
-            seed, self._next_search = self._seed + self._truths, 2 * self._truths
+        if self._age >= self._next_search:
+            seed, self._next_search = self._seed + self._truths, 2 * self._age
         stages, self._settings = refit(examples, self._settings, seed)
         inputs = tuple(channels[: len(spreads)])
-        self._run(Model(stages, inputs, ("y",), self.labels), examples.frames)
-        self._fitted_truths, self._fitted_spreads = truths, spreads
+        self._run(Model(stages, inputs, ("y",), self.labels))
+        self._fitted_truths, self._fitted_means, self._fitted_spreads = (
+            truths,
+            examples.frames.mean(0),
+            spreads,
+        )
 
-    def _run(self, model: Model, frames: np.ndarray) -> None:
+    def _run(self, model: Model) -> None:
         """Hand over to `model`, which catches up on the rows whose truths may still come."""
         learner, width = OnlineLearner(model, self._max_delay), len(model.inputs)
-        learner.push(frames[-self._max_delay - _WARM_UP :, :width])
+        learner.push(self._history.frames(self._max_delay + _WARM_UP)[:, :width])
         self._learner, self._width, self._first_row = learner, width, self._history.rows - learner.rows
 
 

@@ -10,9 +10,9 @@ LENGTH = 16_384
 class History:
     """A row may be wider than those before it. NaN stands for a channel that has had no value yet."""
 
-    def __init__(self) -> None:
+    def __init__(self, channels: int) -> None:
         self.rows = 0  # so far
-        self._frames, self._truths = np.zeros((LENGTH, 0)), np.full(LENGTH, np.nan)
+        self._frames, self._truths = np.zeros((LENGTH, channels)), np.full(LENGTH, np.nan)
 
     def add(self, frame: np.ndarray) -> None:
         if more := len(frame) - self._frames.shape[1]:
@@ -23,10 +23,18 @@ class History:
     def label(self, row: int, truth: float) -> None:
         self._truths[row % LENGTH] = truth
 
-    def examples(self, classes: int) -> Examples:
-        """Before its first value, a channel holds that value."""
-        slots = np.arange(max(self.rows - LENGTH, 0), self.rows) % LENGTH
-        frames = self._frames[slots]
-        empty = np.isnan(frames)
-        frames = np.where(empty, frames[empty.argmin(axis=0), np.arange(frames.shape[1])], frames)
-        return Examples(frames, self._truths[slots, None], np.zeros(1, np.int64), classes)
+    def frames(self, most: int) -> np.ndarray:
+        """The latest. Before its first value, a channel holds that value."""
+        frames = self._frames[self._slots(most)]
+        for column in frames.T:
+            if (empty := np.isnan(column)).any():
+                column[empty] = column[empty.argmin()]
+        return frames
+
+    def examples(self, most: int, classes: int) -> Examples:
+        return Examples(
+            self.frames(most), self._truths[self._slots(most), None], np.zeros(1, np.int64), classes
+        )
+
+    def _slots(self, most: int) -> np.ndarray:
+        return np.arange(self.rows - min(most, self.rows, LENGTH), self.rows) % LENGTH
