@@ -1,5 +1,6 @@
 """A quick fit to recent history: a linear term and a tape, solved together."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,18 @@ from scipy import linalg
 
 from streamrk.engine.stage import Stage
 from streamrk.frontend.filters import Filters
+from streamrk.kernels import FadingGaussian
 from streamrk.model.compose import Sum
 from streamrk.model.probabilities import Softmax
 from streamrk.model.readout import opened
 from streamrk.train.calibration import calibrated
 from streamrk.train.examples import Examples
+from streamrk.train.online.polish import polished
 from streamrk.train.tape import search
 from streamrk.train.tape.least_squares import NormalEquations
 from streamrk.train.tape.selection import Layout, spread_runs
 
-_CELLS, _TRIAL_CELLS, _TRIAL_ROWS = 1024, 256, 3000
+_CELLS, _POLISH_CELLS, _SEARCH_CELLS, _TRIAL_ROWS = 1024, 512, 192, 3000
 _BANKS = (1.0, 0), (1.0, 3), (1.0, 16), (1.0, 64), (0.3, 12), (0.1, 10), (0.03, 8)  # rate and sections
 _MOST_TAPS = 160
 _RIDGES = 10.0 ** np.arange(-8, 3, 2)
@@ -47,18 +50,26 @@ def refit(
     banks = [_bank(rate, sections, channels) for rate, sections in _BANKS if sections < taps]
     bank = min(banks, key=lambda bank: _fit(sample, bank).error)
     if seed is not None:
-
-        def error(settings: search.Settings) -> float:
-            return _fit(sample, bank, settings, min(_TRIAL_CELLS, count // 2)).error
-
-        space = search.Space(channels, int(np.clip(len(examples) // 100, 1, 32)), 0)
-        found = search.search(space, error, "quick", seed)
-        settings = min(settings, found, key=error) if settings else found
+        settings = _searched(sample, bank, settings, seed)
     fit = _fit(examples, bank, settings, min(_CELLS, count // 2))
     if not examples.classes:
         return (front, fit.stage), settings
     labels = examples.targets[examples.held_out(), 0].astype(int)
     return (front, fit.stage, calibrated(Softmax, fit.held_outputs, labels)), settings
+
+
+def _searched(sample: Examples, bank: Filters, before: search.Settings | None, seed: int) -> search.Settings:
+    count, channels = int(sample.known.sum()), sample.frames.shape[1]
+
+    def error(settings: search.Settings, cells: int) -> float:
+        return _fit(sample, bank, settings, min(cells, count // 3)).error
+
+    space = search.Space(channels, int(np.clip(len(sample) // 100, 1, 32)), 0)
+    found = search.search(space, functools.partial(error, cells=_SEARCH_CELLS), "quick", seed)
+    # Smooth, with a long memory: small trials undervalue such kernels.
+    usual = [search.Settings(FadingGaussian(0.07 / channels**0.5, 0.95), stride, 0, 48) for stride in (1, 3)]
+    starts = [found, *usual, *([before] if before else [])]
+    return polished(starts, functools.partial(error, cells=_POLISH_CELLS), space.longest_stride)
 
 
 def _is_wild(values: np.ndarray) -> np.ndarray:
