@@ -137,22 +137,18 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("data", type=Path, help="a folder with wiener_hammerstein/train.csv and test.csv")
     parser.add_argument("--toy", action="store_true", help="a few rows, to check that it runs")
     options = parser.parse_args(arguments)
-    size, files = (
-        TOY if options.toy else FULL,
-        [options.data / "wiener_hammerstein" / f"{name}.csv" for name in ("train", "test")],
-    )
+    size = TOY if options.toy else FULL
+    files = [options.data / "wiener_hammerstein" / f"{name}.csv" for name in ("train", "test")]
     if missing := [path for path in files if not path.is_file()]:
         parser.error(f"there is no {missing[0]}")
     use_one_core()
-    lengths = size.development, size.test
-    tasks = {
-        "NARMA-10": (
-            *(narma(rows, np.random.default_rng(seed)) for rows, seed in zip(lengths, (0, 100), strict=True)),
-            32,
-        ),
-        "Wiener-Hammerstein": (*map(_recorded, files, lengths), 64),
-    }
-    for name, (development, test, lags) in tasks.items():
+    simulated = (
+        narma(size.development, np.random.default_rng(0)),
+        narma(size.test, np.random.default_rng(100)),
+    )
+    recorded = _recorded(files[0], size.development), _recorded(files[1], size.test)
+    tasks = {"NARMA-10": (simulated, 32), "Wiener-Hammerstein": (recorded, 64)}
+    for name, ((development, test), lags) in tasks.items():
         print(f"{name}: NRMSE on rows {size.unscored:,} to {size.test:,}\n")
         results = measure(development, test, lags, size).items()
         print_table(

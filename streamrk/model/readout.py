@@ -1,6 +1,6 @@
 """A sensor model taken apart at its last linear step: scores = values · weights + bias."""
 
-import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -90,8 +90,8 @@ def _wrapped(inner: Opened, wrap: Callable[[Stage], Stage]) -> Opened:
     return inner._replace(values=wrap(inner.values), closed=lambda *given: wrap(inner.closed(*given)))
 
 
-def _fields(kind: type[Checked], source: Checked) -> dict[str, Any]:
-    return {name: getattr(source, name) for name in field_types(kind)}
+def _fields(kind: type[Checked], source: Checked, **changes: Any) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in field_types(kind)} | changes
 
 
 def _origins(stage: BaseTape | Feedback) -> np.ndarray:
@@ -106,16 +106,16 @@ class _TapeValues(BaseTape):
 
 def _tape(tape: Tape | SparseTape) -> Opened:
     # float32 was found harmless for the trained weights, and for no others.
-    fields, dense = _fields(BaseTape, tape) | {"precision": "float64"}, tape.weights
+    fields, dense = functools.partial(_fields, BaseTape, tape, precision="float64"), tape.weights
     if isinstance(tape, SparseTape):
         dense = np.zeros((tape.cells, len(tape.bias)))
         np.add.at(dense, (tape.sources, tape.sinks), tape.weights)
     return Opened(
-        _TapeValues(**fields | {"bias": np.zeros(tape.cells)}),
+        _TapeValues(**fields(bias=np.zeros(tape.cells))),
         dense.astype(np.float64),
         tape.bias,
         _origins(tape),
-        lambda weights, bias: Tape(**fields | {"bias": bias}, weights=weights),
+        lambda weights, bias: Tape(**fields(bias=bias), weights=weights),
     )
 
 
@@ -152,7 +152,9 @@ def _sum(terms: list[Opened]) -> Opened:
         pieces = np.split(weights, np.cumsum(list(map(len, matrices)))[:-1])
         return Sum(tuple(close(pieces[at], bias * (at == 0)) for at, close in enumerate(closers)))
 
-    return Opened(Beside(values), np.vstack(matrices), sum(biases), np.concatenate(origins), closed)
+    return Opened(
+        Beside(values), np.vstack(matrices), np.sum(biases, axis=0), np.concatenate(origins), closed
+    )
 
 
 def _hopped(stage: Hopped, inner: Opened, width: int) -> Opened:
@@ -219,8 +221,9 @@ class Readout:
     def view(self, stage: Stage, **names: tuple[str, ...]) -> Model:
         """The model with `stage` inside its label delay, and these names for the outputs."""
         stages = _joined(*self._before, stage, *self._after).stages
-        kept = {field.name: getattr(self.model, field.name) for field in dataclasses.fields(Model)}
-        view = _Derived(**kept | {"stages": stages, "watch": (), "errors": np.zeros((0, 0))} | names)
+        view = _Derived(
+            **_fields(Model, self.model, stages=stages, watch=(), errors=np.zeros((0, 0)), **names)
+        )
         vars(view)["checksum"] = self.model.checksum + b" view"  # snapshots need one
         return view
 
