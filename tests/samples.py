@@ -72,7 +72,12 @@ def random_feedback(kernel, channels=2, outputs=1, size=3, cells=11, axes=2, see
 def random_filters(channels, outputs, seed=0):
     random, rates = np.random.default_rng(seed), np.array([1, 0.3])
     shapes = (2, channels), (3 * channels, outputs), (outputs,)
-    return Filters(np.full(channels, 0.1), rates, *(random.normal(0, 0.5, shape) for shape in shapes), 1e3)
+    return Filters(
+        np.full(channels, 0.1),
+        rates,
+        *(random.normal(0, 0.5, shape) for shape in shapes),
+        np.full(outputs, 1e3),
+    )
 
 
 def blended_model():

@@ -35,7 +35,10 @@ def tape(cells: int, channels: int, stride: int, precision: str, past: int = 0) 
 
 def filters(outputs: int) -> Filters:
     return Filters(
-        np.zeros(CHANNELS), np.full(4, 0.3), *noise((4, CHANNELS), (5 * CHANNELS, outputs), (outputs,)), 99
+        np.zeros(CHANNELS),
+        np.full(4, 0.3),
+        *noise((4, CHANNELS), (5 * CHANNELS, outputs), (outputs,)),
+        np.full(outputs, 99.0),
     )
 
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from streamrk.cli import evaluate, inspect, live, messages, run, serve, train
+from streamrk.cli import evaluate, explain, inspect, live, messages, run, serve, train
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="streamrk", description="Recurrent kernel machines for live audio and sensor streams."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in live, train, run, evaluate, inspect, serve:
+    for module in live, train, run, evaluate, explain, inspect, serve:
         module.register(commands)
     arguments = sys.argv[1:] if arguments is None else arguments
     options = parser.parse_args(arguments or ["--help"])

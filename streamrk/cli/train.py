@@ -15,7 +15,7 @@ from streamrk.train.gradient import require_jax
 
 log = logging.getLogger("streamrk")
 
-METHODS = ("lssvm", "hinge", "sparse-hinge", "irsvm", "stack")
+METHODS = ("auto", "lssvm", "hinge", "sparse-hinge", "irsvm", "stack")
 _SETTINGS = (
     "budget",
     "stride",
@@ -26,6 +26,11 @@ _SETTINGS = (
     "state_size",
     "steps",
     "precision",
+    "feedback",
+    "features",
+    "rate",
+    "window",
+    "hop",
 )
 
 
@@ -49,7 +54,7 @@ def register(commands: Any) -> None:
         "--effort",
         choices=("quick", "normal", "high"),
         default="normal",
-        help="how long to search; high also tunes a stack of tapes by gradient",
+        help="how long to search: for tables, seconds, about a minute, or up to twenty",
     )
     parser.add_argument("--seed", type=shared.count, default=0, help="for every random choice")
     parser.add_argument(
@@ -61,6 +66,7 @@ def register(commands: Any) -> None:
         metavar="DIR",
         help="keep features and checkpoints here; by default beside MODEL, until training ends",
     )
+    shared.add_scheduler_option(parser)
     tables = shared.add_table_options(parser)
     tables.add_argument(
         "--target", type=_columns, default=[], metavar="COLS", help="the columns to predict, comma-separated"
@@ -74,6 +80,33 @@ def register(commands: Any) -> None:
     )
     tables.add_argument(
         "--classify", action="store_true", help="a numeric target is a class; a text target always is"
+    )
+    tables.add_argument(
+        "--horizon",
+        type=shared.count,
+        default=0,
+        metavar="H",
+        help="forecast the target H rows ahead, from its measured past too",
+    )
+    tables.add_argument(
+        "--no-feedback",
+        dest="feedback",
+        action="store_false",
+        default=None,
+        help="leave out models whose output feeds back",
+    )
+    tables.add_argument(
+        "--features",
+        choices=("mfcc",),
+        type=str.lower,
+        help="read each channel's spectrum, for fast sensors such as vibration",
+    )
+    tables.add_argument(
+        "--rate", type=float, metavar="HZ", help="with --features; by default from the time column"
+    )
+    tables.add_argument("--window", type=int, metavar="ROWS", help="with --features; by default searched for")
+    tables.add_argument(
+        "--hop", type=int, metavar="ROWS", help="with --features; by default a quarter of the window"
     )
     audio = parser.add_argument_group("audio")
     audio.add_argument("--tier", help="the TextGrid tier that holds the labels")
@@ -93,7 +126,7 @@ def register(commands: Any) -> None:
     for name in "--degree", "--order":
         method.add_argument(name, type=int, metavar="N", help="with --kernel")
     method.add_argument("--ridge", type=float, metavar="X")
-    method.add_argument("--budget", type=int, metavar="N", help="the most cells on the tape (2048)")
+    method.add_argument("--budget", type=int, metavar="N", help="the most cells on a tape")
     method.add_argument("--stride", type=int, metavar="N", help="frames between a run's cells")
     method.add_argument(
         "--washout", type=int, metavar="N", help="frames at each sequence's start that are not fitted"
@@ -112,6 +145,7 @@ def register(commands: Any) -> None:
 def train(options: argparse.Namespace) -> None:
     """Train a model on tables or labelled recordings."""
     from streamrk.io.corpus import AUDIO_SUFFIXES
+    from streamrk.train.parallel import on_cluster
 
     shared.check_destination(options.output, [*options.data, *filter(None, [options.adapt])])
     are_audio = {path.is_dir() or path.suffix.lower() in AUDIO_SUFFIXES for path in options.data}
@@ -122,9 +156,10 @@ def train(options: argparse.Namespace) -> None:
         name: getattr(options, name) for name in _SETTINGS if getattr(options, name) is not None
     } | _kernel(options)
     try:
-        model = (_from_audio if are_audio.pop() else _from_tables)(
-            options, settings, options.checkpoint or own_folder
-        )
+        with on_cluster(options.scheduler):
+            model = (_from_audio if are_audio.pop() else _from_tables)(
+                options, settings, options.checkpoint or own_folder
+            )
     except ValueError:
         if not any(own_folder.glob("descent-*")):
             shutil.rmtree(own_folder, ignore_errors=True)
@@ -157,7 +192,13 @@ def _from_tables(options: argparse.Namespace, settings: dict[str, Any], folder: 
         raise ValueError("--adapt, --timit and --tier are for audio, and DATA is tables")
     tables = [read_table(path, missing=options.missing) for path in options.data]
     data = table_data(
-        tables, options.target, options.inputs, options.group or "", options.classify, options.ignore_time
+        tables,
+        options.target,
+        options.inputs,
+        options.group or "",
+        options.classify,
+        options.ignore_time,
+        options.horizon,
     )
     return fit_tables(data, options.method, options.effort, options.seed, folder, settings)
 
@@ -166,8 +207,10 @@ def _from_audio(options: argparse.Namespace, settings: dict[str, Any], folder: P
     from streamrk.io.corpus import find_recordings
     from streamrk.train.methods import fit_audio
 
-    if options.target or options.inputs or options.group:
-        raise ValueError("--target, --inputs and --group are for tables: name the table files, not a folder")
+    if options.target or options.inputs or options.group or options.horizon:
+        raise ValueError(
+            "--target, --inputs, --group and --horizon are for tables: name the table files, not a folder"
+        )
     if (options.timit or options.adapt) and (settings or options.method):
         raise ValueError("--timit and --adapt fix the method and its settings")
     if options.timit:

@@ -10,6 +10,9 @@ from streamrk.engine.feedback import ONE_STREAM
 from streamrk.engine.jit import compiled, entry_point
 from streamrk.engine.stage import Floats, Stage, State, require
 
+UNCLIPPED = 1e200  # a limit that nothing reaches
+_NEGLIGIBLE = 1e-150  # a state that decays for ever would become denormal, and slow
+
 
 @dataclass(frozen=True, eq=False)
 class Filters(Stage):
@@ -23,18 +26,19 @@ class Filters(Stage):
     guess: Floats  # (sections, channels): how the sections start, as factors on the first frame
     weights: Floats  # ((1 + sections) · channels, outputs)
     bias: Floats
-    limit: float  # outputs are clipped to it
+    limits: Floats  # each output is clipped to plus or minus its own
 
     def outputs(self, inputs: int) -> int:
         require(
             self.offset.shape == (inputs,)
             and self.rates.ndim == self.bias.ndim == 1
+            and self.limits.shape == self.bias.shape
             and self.guess.shape == (len(self.rates), inputs)
             and self.weights.shape == (inputs + self.guess.size, len(self.bias)),
             "the filters do not fit their channels",
         )
         require(np.all((self.rates > 0) & (self.rates <= 1)), "a filter's rate must be above 0 and at most 1")
-        require(self.limit > 0, "the filters' limit must be positive")
+        require(np.all(self.limits > 0), "the filters' limits must be positive")
         return len(self.bias)
 
     def start(self, inputs: int) -> State:
@@ -42,8 +46,8 @@ class Filters(Stage):
 
     @functools.cached_property
     def _compiled(self) -> tuple[Any, tuple[Any, ...]]:
-        arrays = self.offset, self.rates, self.guess, self.weights.T, self.bias
-        parameters = *(np.array(each, np.float64, order="C") for each in arrays), self.limit
+        arrays = self.offset, self.rates, self.guess, self.weights.T, self.bias, self.limits
+        parameters = tuple(np.array(each, np.float64, order="C") for each in arrays)
         block = np.zeros((2, 2))
         return entry_point(_filter, *parameters, block[0], ONE_STREAM, block, block, sums=True), parameters
 
@@ -65,7 +69,7 @@ def _filter(
     guess: np.ndarray,
     weights: np.ndarray,
     bias: np.ndarray,
-    limit: float,
+    limits: np.ndarray,
     states: np.ndarray,
     slots: np.ndarray,
     frames: np.ndarray,
@@ -89,10 +93,7 @@ def _filter(
             total = bias[output]
             for at in range(size):
                 total += weights[output, at] * state[at]
-            out[row, output] = min(max(total, -limit), limit)
-
-
-_NEGLIGIBLE = 1e-150  # a state that decays for ever would become denormal, and slow
+            out[row, output] = min(max(total, -limits[output]), limits[output])
 
 
 @dataclass(frozen=True, eq=False)

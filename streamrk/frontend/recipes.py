@@ -15,14 +15,20 @@ _WINDOW, _HOP, _FFT, _PRE_EMPHASIS = 400, 160, 512, 0.97
 _FIVE_SECONDS = 0.998
 
 
-def mfcc() -> tuple[Stage, ...]:
-    """Log energy and 12 cepstra, with Δ and ΔΔ, from 25 ms Hamming frames every 10 ms."""
-    filters = reference.get_filterbanks(26, _FFT, RATE)
-    cepstra = np.zeros((27, 13))
+def cepstral(
+    rate: float, window: int, hop: int, bands: int, count: int, floor: float
+) -> tuple[Spectrum, Affine]:
+    """Log energy and `count` - 1 cepstra, from Hamming frames of `window` samples."""
+    filters = reference.get_filterbanks(bands, 1 << (window - 1).bit_length(), rate)
+    cepstra = np.zeros((1 + bands, count))
     cepstra[0, 0] = 1
-    cepstra[1:, 1:] = reference.lifter(dct(np.eye(26), norm="ortho")[:, :13], 22)[:, 1:]
-    spectrum = Spectrum(np.hamming(_WINDOW), _HOP, _PRE_EMPHASIS, filters, float(np.finfo(float).eps))
-    return spectrum, Affine(cepstra, np.zeros(13)), Delta(13), Delta(13)
+    cepstra[1:, 1:] = reference.lifter(dct(np.eye(bands), norm="ortho")[:, :count], 22)[:, 1:]
+    return Spectrum(np.hamming(window), hop, _PRE_EMPHASIS, filters, floor), Affine(cepstra, np.zeros(count))
+
+
+def mfcc() -> tuple[Stage, ...]:
+    """Log energy and 12 cepstra, with Δ and ΔΔ, from 25 ms frames every 10 ms."""
+    return *cepstral(RATE, _WINDOW, _HOP, 26, 13, float(np.finfo(float).eps)), Delta(13), Delta(13)
 
 
 def normalised_mfcc() -> tuple[Stage, ...]:

@@ -31,6 +31,7 @@ class Feedback(Stage):
     drift: Floats  # (size, size), what each frame adds to it
     noise: Floats  # the variance of each measured target, which are the first outputs
     origins: Integers  # the training row at which z came nearest to each cell
+    share: float = 1.0  # in a blend, the first outputs are this share of the targets
 
     def outputs(self, inputs: int) -> int:
         require(self.guess.ndim == self.frames.ndim == self.weights.ndim == 2, "the feedback needs matrices")
@@ -90,14 +91,14 @@ class Feedback(Stage):
     def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
         require(measured.shape == (len(frames), len(self.noise)), "the targets do not fit the feedback")
         out, done = np.empty((len(frames), self.weights.shape[1] - self.size)), 0
-        for row in np.flatnonzero(~np.isnan(measured).all(axis=1)):
+        for row in np.flatnonzero(~np.isnan(measured).all(axis=1)).tolist():
             out[done:row] = self.advance(state, frames[done:row])
-            out[row], done = self._follow(state, frames[row], measured[row]), row + 1
+            out[row], done = self._follow(state, frames[row], self.share * measured[row]), row + 1
         out[done:] = self.advance(state, frames[done:])
         return out
 
     def _follow(self, state: State, frame: np.ndarray, measured: np.ndarray) -> np.ndarray:
-        """One Kalman step. Slopes are taken across one deviation each way, so a kink does not mislead."""
+        """One Kalman step, with slopes taken across a deviation each way. What they miss counts as noise."""
         (mean, covariance), size = state, self.size
         spectrum, basis = np.linalg.eigh(covariance if mean[size] == feedback.GUIDED else self.doubt)
         spread = (basis * np.sqrt(np.maximum(spectrum, 0))).T
@@ -105,14 +106,13 @@ class Feedback(Stage):
         points[1:, :size] += np.vstack([spread, -spread])
         outputs = self.advance_each((points,), np.arange(len(points)), np.tile(frame, (len(points), 1)))
         known = np.flatnonzero(~np.isnan(measured))
-        moves, effects = (
-            (each[1 : size + 1] - each[size + 1 :]) / 2 for each in (points[:, :size], outputs[:, known])
-        )
-        surprise = effects.T @ effects + np.diag(self.noise[known])
-        gain = np.linalg.lstsq(surprise, effects.T @ moves)[0]
-        mean[:size], mean[size] = (
-            points[0, :size] + (measured - outputs[0, : len(measured)])[known] @ gain,
-            feedback.GUIDED,
-        )
-        covariance[:] = moves.T @ moves - gain.T @ surprise @ gain + self.drift
+        results = np.hstack([points[:, :size], outputs[:, known]])
+        up, down = results[1 : size + 1] - results[0], results[size + 1 :] - results[0]
+        slopes, bends = (up - down) / 2, up + down
+        joint = slopes.T @ slopes + bends.T @ bends
+        surprise = joint[size:, size:] + np.diag(self.noise[known])
+        gain = np.linalg.lstsq(surprise, joint[size:, :size])[0]
+        mean[:size] = results[0, :size] + (measured[known] - results[0, size:]) @ gain
+        mean[size] = feedback.GUIDED
+        covariance[:] = joint[:size, :size] - joint[:size, size:] @ gain + self.drift
         return outputs[0]

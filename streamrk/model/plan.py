@@ -87,4 +87,4 @@ def _leaves(stage: Stage, state: State, largest: float) -> Iterator[tuple[Stage,
     for part, own in zip(stage.stages, state, strict=True):
         yield from _leaves(part, own, largest)
         if isinstance(stage, Chain):
-            largest = part.limit if isinstance(part, Filters) else math.inf
+            largest = float(part.limits.max()) if isinstance(part, Filters) else math.inf

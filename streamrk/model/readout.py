@@ -7,23 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrk.engine import feedback, readout
+from streamrk.engine import feedback
 from streamrk.engine.stage import Checked, Stage, State, field_types, require
 from streamrk.frontend.affine import Affine
 from streamrk.frontend.context import Extend, Skip
-from streamrk.frontend.filters import Filters, Smooth
+from streamrk.frontend.filters import UNCLIPPED, Filters, Smooth
 from streamrk.model.compose import Beside, Chain, Sum
 from streamrk.model.feedback import Feedback
 from streamrk.model.hopped import Hopped
 from streamrk.model.model import Model
 from streamrk.model.probabilities import Softmax, Vote
-from streamrk.model.tapes import BaseTape, SparseTape, Tape
+from streamrk.model.tapes import BaseTape, SparseTape, Tape, TapeValues
 
 UNKNOWN, NO_CELL = (
     -1,
     -2,
 )  # origins: of a cell whose training row was not kept, and of a value that is no cell
-_UNCLIPPED = 1e100
 
 
 class Opened(NamedTuple):
@@ -43,14 +42,16 @@ def opened(stage: Stage, inputs: int) -> Opened:
             return _tape(stage)
         case Feedback():
             return _feedback(stage, inputs)
-        case Filters() if stage.limit >= _UNCLIPPED:
+        case Filters() if stage.limits.min() >= UNCLIPPED:
             count = len(stage.weights)
             return Opened(
-                replace(stage, weights=np.eye(count), bias=np.zeros(count)),
+                replace(stage, weights=np.eye(count), bias=np.zeros(count), limits=np.full(count, UNCLIPPED)),
                 stage.weights,
                 stage.bias,
                 np.full(count, NO_CELL),
-                lambda weights, bias: replace(stage, weights=weights, bias=bias),
+                lambda weights, bias: replace(
+                    stage, weights=weights, bias=bias, limits=np.full(len(bias), UNCLIPPED)
+                ),
             )
         case Sum():
             return _sum([opened(term, inputs) for term in stage.stages])
@@ -98,12 +99,6 @@ def _origins(stage: BaseTape | Feedback) -> np.ndarray:
     return stage.origins if len(stage.origins) else np.full(stage.cells, UNKNOWN)
 
 
-@dataclass(frozen=True, eq=False)
-class _TapeValues(BaseTape):
-    def _readout(self) -> readout.Readout:
-        return readout.identity(self.cells)
-
-
 def _tape(tape: Tape | SparseTape) -> Opened:
     # float32 was found harmless for the trained weights, and for no others.
     fields, dense = functools.partial(_fields, BaseTape, tape, precision="float64"), tape.weights
@@ -111,7 +106,7 @@ def _tape(tape: Tape | SparseTape) -> Opened:
         dense = np.zeros((tape.cells, len(tape.bias)))
         np.add.at(dense, (tape.sources, tape.sinks), tape.weights)
     return Opened(
-        _TapeValues(**fields(bias=np.zeros(tape.cells))),
+        TapeValues(**fields(bias=np.zeros(tape.cells))),
         dense.astype(np.float64),
         tape.bias,
         _origins(tape),

@@ -137,3 +137,11 @@ class SparseTape(BaseTape):
         return readout.sparse(
             self.sources, self.sinks, self.weights, (self.cells, len(self.bias)), self.precision
         )
+
+
+@dataclass(frozen=True, eq=False)
+class TapeValues(BaseTape):
+    """Gives the kernel values themselves, plus `bias`. No file holds one."""
+
+    def _readout(self) -> readout.Readout:
+        return readout.identity(self.cells)

@@ -18,8 +18,10 @@ from streamrk.model.model import Model
 from streamrk.model.probabilities import Softmax, Vote
 from streamrk.model.stream import LARGEST_INPUT, default_names
 from streamrk.train.examples import Examples
+from streamrk.train.novelty import fit_watch
 
 _FEWEST_FRAMES = 4
+_QUANTILES = 201
 
 
 def _is_many(X: Any) -> bool:
@@ -42,6 +44,21 @@ class Estimator(BaseEstimator):
     def fit_stages(self, examples: Examples) -> Sequence[Stage]:
         """The trained stages. A classifier's last stage turns scores into probabilities."""
         raise NotImplementedError
+
+    def fit_watch(self, examples: Examples) -> tuple[Stage, ...]:
+        return fit_watch(examples)
+
+    def _error(self, outputs: np.ndarray, truth: np.ndarray) -> Any:
+        """Each target's RMSE, or the share of wrong classes."""
+        if isinstance(self, Classifier):
+            return np.mean(outputs.argmax(axis=1) != truth[:, 0])
+        return np.sqrt(np.mean((outputs - truth) ** 2, axis=0))
+
+    def _record(self, outputs: np.ndarray, truth: np.ndarray) -> None:
+        """Keep the errors on held-out rows. A regressor's intervals come from them."""
+        self.held_out_error_ = self._error(outputs, truth)
+        if not isinstance(self, Classifier):
+            self._quantiles = np.quantile(np.abs(outputs - truth), np.linspace(0, 1, _QUANTILES), axis=0)
 
     def _encode(self, targets: list[Any]) -> tuple[list[np.ndarray], tuple[str, ...]]:
         """Each sequence's targets as `Examples` holds them, and the class names."""
@@ -82,7 +99,12 @@ class Estimator(BaseEstimator):
             stages = Extend(self.delay), *stages, Skip(self.delay)
         names = getattr(self, "feature_names_in_", default_names(self.n_features_in_))
         self.model_ = Model(
-            stages, tuple(map(str, names)), _target_names(given[0], targets[0].shape[1]), labels
+            stages,
+            tuple(map(str, names)),
+            _target_names(given[0], targets[0].shape[1]),
+            labels,
+            watch=self.fit_watch(examples),
+            errors=vars(self).pop("_quantiles", np.zeros((0, 0))),
         )
         return self
 
@@ -129,6 +151,13 @@ def check_ridge_and_effort(ridge: float | None, effort: str) -> None:
     )
     require(
         effort in ("quick", "normal", "high"), f"effort must be one of quick, normal, high, not {effort!r}"
+    )
+
+
+def check_precision(precision: str) -> None:
+    require(
+        precision in ("auto", "float32", "float64"),
+        f"precision must be auto, float32 or float64, not {precision!r}",
     )
 
 

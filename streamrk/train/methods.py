@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import streamrk
 from streamrk.engine.stage import require
 from streamrk.io.corpus import Recording
 from streamrk.model.model import Model
+from streamrk.train import summary
 from streamrk.train.audio.single import fit_recordings
 from streamrk.train.gradient import require_jax
 from streamrk.train.tables import TableData
@@ -18,6 +17,7 @@ from streamrk.train.tables import TableData
 log = logging.getLogger("streamrk")
 
 _FAMILIES = {
+    "auto": "Sensor",
     "lssvm": "LSSVM",
     "hinge": "SquaredHinge",
     "sparse-hinge": "SquaredHinge",
@@ -30,18 +30,17 @@ _AUDIO_DELAY = 4  # frames; with the Δs, 80 ms of look-ahead
 def fit_tables(
     data: TableData, method: str | None, effort: str, seed: int, folder: Path, settings: dict[str, Any]
 ) -> Model:
-    """With high effort and no method, a tuned stack competes with the LS-SVM on held-out error."""
-    methods = [method] if method else ["lssvm"]
-    if effort == "high" and not method and settings.keys() <= {"steps", "delay"}:
-        require_jax()
-        methods.append("stack")
-    estimators = []
-    for name in methods:
-        given = {key: value for key, value in settings.items() if key != "steps" or name == methods[-1]}
-        estimators.append(_estimator(name, data.is_classification, effort, seed, folder, given))
-    for name, estimator in zip(methods, estimators, strict=True):
-        _report(name, estimator.fit(data.X, data.y))
-    return data.named(min(estimators, key=lambda each: np.log(each.held_out_error_ + 1e-300).sum()).model_)
+    """With no method, it is the first that has all the `settings`."""
+    method = method or next(
+        (name for name in ("auto", "lssvm", "stack") if settings.keys() <= _settings_of(name, True)), "auto"
+    )
+    if settings.get("features") and data.period:
+        settings = {"rate": 1 / data.period} | settings
+    estimator = _estimator(method, data.is_classification, effort, seed, folder, settings).fit(data.X, data.y)
+    model = data.named(estimator.model_)
+    log.info("%s", summary.held_out(estimator))
+    log.info("%s", summary.size_and_speed(model, max(data.X, key=len)))
+    return model
 
 
 def fit_audio(
@@ -53,7 +52,7 @@ def fit_audio(
     settings: dict[str, Any],
 ) -> Model:
     """High effort tunes a stack on augmented audio. Otherwise one kernel machine reads MFCC features."""
-    method = method or ("stack" if effort == "high" else "lssvm")
+    method = ("stack" if effort == "high" else "lssvm") if method in (None, "auto") else method
     if method == "stack":
         require_jax()
         from streamrk.train.audio.tuned import tune
@@ -62,7 +61,7 @@ def fit_audio(
         return tune(recordings, folder, settings.get("steps"), seed)
     classifier = _estimator(method, True, effort, seed, folder, {"delay": _AUDIO_DELAY} | settings)
     model = fit_recordings(classifier, recordings, folder)
-    _report(method, classifier)
+    log.info("%s", summary.held_out(classifier))
     return model
 
 
@@ -73,8 +72,7 @@ def _estimator(
         classifies or "hinge" not in method,
         f"{method} is a classifier: use --classify if the target is a class",
     )
-    estimator = getattr(streamrk, _FAMILIES[method] + ("Classifier" if classifies else "Regressor"))()
-    known = estimator.get_params().keys()
+    known = _settings_of(method, classifies)
     if method == "irsvm" and "kernel" in settings:
         settings = {name: value for name, value in settings.items() if name != "kernel"} | dict.fromkeys(
             ("input_kernel", "state_kernel"), settings["kernel"]
@@ -86,20 +84,19 @@ def _estimator(
         "checkpoint": folder,
         "sparse": method == "sparse-hinge",
     }
-    return estimator.set_params(
+    return _family(method, classifies)(
         **{name: value for name, value in general.items() if name in known}, **settings
     )
+
+
+def _family(method: str, classifies: bool) -> Any:
+    return getattr(streamrk, _FAMILIES[method] + ("Classifier" if classifies else "Regressor"))
+
+
+def _settings_of(method: str, classifies: bool) -> Any:
+    return _family(method, classifies)().get_params().keys()
 
 
 def _refuse_others(method: str, settings: dict[str, Any], known: Any) -> None:
     for name in settings:
         require(name in known, f"the method {method} has no {name.replace('_', ' ')} to set")
-
-
-def _report(method: str, estimator: Any) -> None:
-    error = estimator.held_out_error_
-    figure = (
-        f"RMSE {', '.join(f'{each:.4g}' for each in error)}" if np.ndim(error) else f"frame error {error:.1%}"
-    )
-    kernel = f" with {estimator.kernel_}, stride {estimator.stride_}" if hasattr(estimator, "stride_") else ""
-    log.info("%s%s: held-out %s", method, kernel, figure)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrk.engine.stage import Stage
-from streamrk.model.compose import Chain, Sum
+from streamrk.model.compose import Chain
+from streamrk.model.rebuild import rebuilt
 from streamrk.model.tapes import BaseTape
 from streamrk.train.examples import Examples
 
@@ -37,9 +38,9 @@ def with_precision(stages: Sequence[Stage], examples: Examples, precision: str =
 
 
 def _cast(stages: Sequence[Stage], precision: str) -> tuple[Stage, ...]:
-    def cast(stage: Stage) -> Stage:
-        if isinstance(stage, Chain | Sum):
-            return dataclasses.replace(stage, stages=_cast(stage.stages, precision))
-        return dataclasses.replace(stage, precision=precision) if isinstance(stage, BaseTape) else stage
-
-    return tuple(map(cast, stages))
+    return rebuilt(
+        stages,
+        lambda stage: (
+            dataclasses.replace(stage, precision=precision) if isinstance(stage, BaseTape) else stage
+        ),
+    )

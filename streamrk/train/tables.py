@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from streamrk.engine.stage import require
+from streamrk.engine.stage import MAX_FRAMES, require
 from streamrk.io.sensors import Sequencer, check_period, sampling_period
 from streamrk.io.tables import Table
 from streamrk.model.model import Model
+from streamrk.model.rebuild import renumbered
 
 log = logging.getLogger("streamrk")
 
@@ -37,11 +38,19 @@ class TableData:
     is_classification: bool
     X: list[np.ndarray]
     y: list[np.ndarray]
+    rows: np.ndarray  # where each row of X is in the tables, laid end to end
+    horizon: int
 
     def named(self, model: Model) -> Model:
         """A model fitted on X and y, with what it needs to run on other tables like these."""
         return dataclasses.replace(
-            model, inputs=self.inputs, targets=self.targets, group=self.group, period=self.period
+            model,
+            stages=renumbered(model.stages, self.rows),
+            horizon=self.horizon,
+            inputs=self.inputs,
+            targets=self.targets,
+            group=self.group,
+            period=self.period,
         )
 
 
@@ -52,8 +61,13 @@ def table_data(
     group: str = "",
     classify: bool = False,
     ignore_time: bool = False,
+    horizon: int = 0,
 ) -> TableData:
-    """Unless they are named, the inputs are the numeric columns other than time, targets and group."""
+    """Unless they are named, the inputs are the numeric columns other than time, targets and group.
+
+    With a `horizon`, each row aims at the targets of that many rows later, and numeric targets are inputs too.
+    """
+    require(0 <= horizon <= MAX_FRAMES, f"the horizon must be from 0 to {MAX_FRAMES} rows")
     first = tables[0]
     targets = targets or [name for name in first.names if name.casefold() in _USUAL_TARGETS][:1]
     require(targets, f"name the column to predict with --target; {first.source} has {', '.join(first.names)}")
@@ -63,13 +77,18 @@ def table_data(
         group and first.find(group),
     )
     for name in inputs:
-        require(name not in targets, f"{name!r} cannot be both an input and a target")
+        require(
+            horizon or name not in targets,
+            f"{name!r} cannot be both an input and a target, but for a --horizon",
+        )
     if not inputs:
         others = [name for name in first.names if name not in (*targets, group)]
         inputs = tuple(name for name in others if name not in first.time_columns and first.is_numeric(name))
-        require(inputs, f"{first.source} has no numeric column left to use as an input")
         if unused := [name for name in others if name not in inputs]:
             log.info("not inputs, being time, an index or text: %s", ", ".join(unused))
+    if horizon:
+        inputs += tuple(name for name in targets if name not in inputs and first.is_numeric(name))
+    require(inputs, f"{first.source} has no numeric column left to use as an input")
     for name in targets:
         require(any(any(table.text(name)) for table in tables), f"the target {name!r} has no values")
     classify = classify or not all(any(table.is_numeric(name) for table in tables) for name in targets)
@@ -77,7 +96,7 @@ def table_data(
 
     periods = [0.0 if ignore_time else sampling_period(table, group) for table in tables]
     period = next(filter(None, periods), 0.0)
-    X, y = [], []
+    X, y, rows, before = [], [], [], 0
     for table, own_period in zip(tables, periods, strict=True):
         check_period(table.source, own_period, period)
         wanted = np.array(class_names(table, targets[0]), object) if classify else table.numbers(targets)
@@ -88,9 +107,17 @@ def table_data(
             )
         for piece in Sequencer(inputs, group, own_period).pieces(table):
             X.append(piece.frames)
-            y.append(wanted[piece.rows])
+            y.append(_ahead(wanted[piece.rows], horizon))
+            rows.append(before + piece.rows)
+        before += len(table)
     require(X, f"no row has a value for every input ({', '.join(inputs)})")
     log.info(
         "%s -> %s: %d rows in %d sequence(s)", ", ".join(inputs), ", ".join(targets), sum(map(len, X)), len(X)
     )
-    return TableData(inputs, targets, group, period, classify, X, y)
+    return TableData(inputs, targets, group, period, classify, X, y, np.concatenate(rows), horizon)
+
+
+def _ahead(targets: np.ndarray, horizon: int) -> np.ndarray:
+    later = np.full_like(targets, np.nan)
+    later[: max(len(targets) - horizon, 0)] = targets[horizon:]
+    return later

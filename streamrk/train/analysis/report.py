@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from streamrk.engine.stage import Stage
 from streamrk.model.codec import NAMES
 from streamrk.model.compose import Chain, Sum
+from streamrk.model.feedback import Feedback
 from streamrk.model.intrinsic import IntrinsicState
 from streamrk.model.model import Model
 from streamrk.model.stack import Stack
@@ -19,6 +20,7 @@ from streamrk.model.tapes import BaseTape
 from streamrk.train.analysis.depth import SAMPLE, fading_depth, least_depth, measured_depth
 from streamrk.train.analysis.memory import LAGS, memory_function
 
+_NUDGE = 1e-6
 _QUICK_MEMORY = 2**20  # cells times (cells + targets): about half a second
 
 
@@ -32,6 +34,8 @@ def describe(model: Model, data: ArrayLike | None = None) -> list[dict[str, Any]
     for part, seen in _with_inputs(model.chain, frames):
         if isinstance(part, BaseTape):
             records.append(_tape_record(part, seen))
+        elif isinstance(part, Feedback):
+            records.append(_feedback_record(part))
         elif isinstance(part, Stack):
             records.append(_stack_record(part))
         elif isinstance(part, IntrinsicState):
@@ -89,6 +93,31 @@ def _stack_record(stack: Stack) -> dict[str, Any]:
     return _kernel_record(stack, stack.strides.tolist(), int(stack.strides.sum()), depth)
 
 
+def _feedback_record(loop: Feedback) -> dict[str, Any]:
+    """Its memory is measured at rest, where the inputs have their training means."""
+    rest = loop.start(0)
+    loop.advance(rest, np.tile(loop.offset, (SAMPLE, 1)))
+    nudged = np.tile(rest[0], (loop.size + 1, 1))
+    nudged[1:, : loop.size] += _NUDGE * np.eye(loop.size)
+    loop.advance_each((nudged,), np.arange(len(nudged)), np.tile(loop.offset, (len(nudged), 1)))
+    radius = float(np.abs(np.linalg.eigvals((nudged[1:] - nudged[0])[:, : loop.size] / _NUDGE)).max())
+    return {
+        "part": NAMES[Feedback],
+        "kernel": NAMES[type(loop.kernel)],
+        "parameters": {"state_size": loop.size, "axes": loop.frames.shape[1], "share": loop.share},
+        "stride": 1,
+        "precision": "float64",
+        "cells": loop.cells,
+        "support_vectors": loop.support_vectors,
+        "spectral_radius": radius,
+        "time_constant": _time_constant(radius),
+    }
+
+
+def _time_constant(radius: float) -> float | None:
+    return None if radius >= 1 else -1 / math.log(radius) if radius else 0.0
+
+
 def _intrinsic_record(state: IntrinsicState, seen: np.ndarray | None) -> dict[str, Any]:
     """The state is normalised, so without input it settles by the ratio of A's two largest eigenvalues."""
     second, largest = np.sort(np.append(0, np.abs(np.linalg.eigvals(state.transition))))[-2:].tolist()
@@ -109,6 +138,6 @@ def _intrinsic_record(state: IntrinsicState, seen: np.ndarray | None) -> dict[st
         "stride": 1,
         "precision": "float64",
         "spectral_radius": radius,
-        "time_constant": None if radius >= 1 else -1 / math.log(radius) if radius else 0.0,
+        "time_constant": _time_constant(radius),
         "needed_depth": least_depth(deviation, len(frames) // 4),
     }

@@ -93,10 +93,9 @@ class StackedEstimator(Estimator):
         entry, stack, out = network.stages(parameters, 1)
         stages = scale, entry, stack, Affine(out.weights * spread, out.bias * spread + mean)
         outputs = examples.outputs(Chain(stages), held)
+        self._record(outputs, truth[held])
         if not examples.classes:
-            self.held_out_error_ = np.sqrt(np.mean((outputs - truth[held]) ** 2, axis=0))
             return stages
-        self.held_out_error_ = np.mean(outputs.argmax(axis=1) != truth[held, 0])
         return *stages, calibrated(Softmax, outputs, truth[held, 0].astype(int))
 
 

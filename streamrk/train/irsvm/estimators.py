@@ -258,7 +258,7 @@ class IRSVMRegressor(Regressor, IRSVM):
     def _finish(self, examples: Examples, held: np.ndarray, outputs: np.ndarray) -> tuple[Stage, ...]:
         mean, spread = _moments(examples)
         last = Affine(np.diag(spread), mean)
-        self.held_out_error_ = np.sqrt(np.mean((last.run(outputs) - examples.targets[held]) ** 2, axis=0))
+        self._record(last.run(outputs), examples.targets[held])
         return (last,)
 
     def _check(self) -> None:

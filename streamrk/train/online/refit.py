@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from streamrk.engine.stage import Stage
-from streamrk.frontend.filters import Filters
+from streamrk.frontend.filters import UNCLIPPED, Filters
 from streamrk.kernels import FadingGaussian
 from streamrk.model.compose import Sum
 from streamrk.model.probabilities import Softmax
@@ -84,13 +84,17 @@ def _standardiser(frames: np.ndarray) -> Filters:
     varies, channels = np.ptp(frames, axis=0) > 0, frames.shape[1]
     factors = np.diag(varies / np.maximum(np.nanstd(tame, axis=0), 1e-100))
     sections = np.zeros(0), np.zeros((0, channels))
-    return Filters(np.nanmean(tame, axis=0), *sections, factors, np.zeros(channels), _FARTHEST)
+    return Filters(
+        np.nanmean(tame, axis=0), *sections, factors, np.zeros(channels), np.full(channels, _FARTHEST)
+    )
 
 
 def _bank(rate: float, sections: int, channels: int) -> Filters:
     weights = np.zeros(((1 + sections) * channels, 1))
     guess = np.zeros((sections, channels))
-    return Filters(np.zeros(channels), np.full(sections, rate), guess, weights, np.zeros(1), 1e200)
+    return Filters(
+        np.zeros(channels), np.full(sections, rate), guess, weights, np.zeros(1), np.full(1, UNCLIPPED)
+    )
 
 
 def _fit(examples: Examples, bank: Filters, settings: search.Settings | None = None, cells: int = 0) -> Fit:

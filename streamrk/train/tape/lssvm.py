@@ -10,7 +10,7 @@ from streamrk.kernels import Kernel
 from streamrk.model.compose import Chain
 from streamrk.model.probabilities import Softmax
 from streamrk.train.calibration import calibrated
-from streamrk.train.estimator import Classifier, Estimator, Regressor, check_ridge_and_effort
+from streamrk.train.estimator import Classifier, Estimator, Regressor, check_precision, check_ridge_and_effort
 from streamrk.train.examples import Examples
 from streamrk.train.precision import with_precision
 from streamrk.train.tape import search
@@ -86,10 +86,9 @@ class TapeEstimator(Estimator):
         self.ridge_ = solution.ridge
         stages = layout.stages(solution.weights, solution.bias)
         truth = examples.targets[solution.held_rows]
+        self._record(solution.held_outputs, truth)
         if not examples.classes:
-            self.held_out_error_ = np.sqrt(np.mean((solution.held_outputs - truth) ** 2, axis=0))
             return stages
-        self.held_out_error_ = np.mean(solution.held_outputs.argmax(axis=1) != truth[:, 0])
         return *stages, calibrated(Softmax, solution.held_outputs, truth[:, 0].astype(int))
 
     def _layout(self, examples: Examples, scale: Scale | None, settings: Settings, budget: int) -> Layout:
@@ -157,10 +156,7 @@ class TapeEstimator(Estimator):
             f"a budget of {self.budget} cells would not fit in memory: the limit is {MAX_BUDGET}",
         )
         check_ridge_and_effort(self.ridge, self.effort)
-        require(
-            self.precision in ("auto", "float32", "float64"),
-            f"precision must be auto, float32 or float64, not {self.precision!r}",
-        )
+        check_precision(self.precision)
 
 
 def _washed_out(examples: Examples, washout: int) -> Examples:

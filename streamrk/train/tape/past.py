@@ -15,11 +15,15 @@ from streamrk.model.tapes import BaseTape
 from streamrk.train.examples import Examples
 
 
-def with_past(stages: Sequence[Stage], examples: Examples, scale: Scale, frames: int) -> tuple[Stage, ...]:
-    signal = scale.run(examples.excerpt(100_000).frames)
+def likely_past(signal: np.ndarray, frames: int) -> np.ndarray:
+    """`Tape.past` for a signal of mean 0: its autocorrelation."""
     power = np.abs(np.fft.rfft(signal, 2 * len(signal) + frames, axis=0)) ** 2
     covariance = np.fft.irfft(power, 2 * len(signal) + frames, axis=0)
-    past = covariance[frames:0:-1] / np.maximum(covariance[0], 1e-300)
+    return covariance[frames:0:-1] / np.maximum(covariance[0], 1e-300)
+
+
+def with_past(stages: Sequence[Stage], examples: Examples, scale: Scale, frames: int) -> tuple[Stage, ...]:
+    past = likely_past(scale.run(examples.excerpt(100_000).frames), frames)
     return tuple(
         dataclasses.replace(stage, past=past) if isinstance(stage, BaseTape) else stage for stage in stages
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from streamrk.train.parallel import in_parallel
 from streamrk.train.progress import track, watched
 
 ROUNDS = {"quick": 4, "normal": 12, "high": 36}
-_IN_A_ROUND = 8
+IN_A_ROUND = 8
+
+Result = TypeVar("Result", bound=tuple[Any, ...])
 
 
 @dataclass(frozen=True)
@@ -36,43 +39,58 @@ class Space:
 
     def settings(self, point: np.ndarray) -> Settings:
         family, scale, memory, stride, run_length = point.tolist()
-        radius = math.sqrt(1 - _between(0.9, 0.01, memory))
-        scale = _between(0.005, 3.0, scale) / math.sqrt(self.channels)
-        kernel: Kernel
-        if family < 0.4:
-            kernel = FadingGaussian(scale * math.sqrt(1 - radius**2), radius)
-        elif family < 0.75:
-            kernel = Gaussian(scale, radius)
-        else:
-            # Without a bias, an erf reservoir can only learn odd functions.
-            kernel = Arcsine(scale, radius * 1.1, 0.3)
         return Settings(
-            kernel,
-            self.stride or round(_between(1, self.longest_stride, max(0.0, 1.5 * stride - 0.5))),
+            kernel_at(family, scale, memory, self.channels),
+            self.stride or round(between(1, self.longest_stride, max(0.0, 1.5 * stride - 0.5))),
             self.washout,
-            round(_between(4, 128, run_length)),
+            round(between(4, 128, run_length)),
         )
 
 
-def _between(low: float, high: float, share: float) -> float:
+def kernel_at(family: float, scale: float, memory: float, channels: float) -> Kernel:
+    """For standardised inputs, from three numbers between 0 and 1."""
+    radius = math.sqrt(1 - between(0.9, 0.01, memory))
+    scale = between(0.005, 3.0, scale) / math.sqrt(channels)
+    if family < 0.4:
+        return FadingGaussian(scale * math.sqrt(1 - radius**2), radius)
+    # Without a bias, an erf reservoir can only learn odd functions.
+    return Gaussian(scale, radius) if family < 0.75 else Arcsine(scale, radius * 1.1, 0.3)
+
+
+def between(low: float, high: float, share: float) -> float:
     return low * (high / low) ** share
 
 
 def search(space: Space, error: Callable[[Settings], float], effort: str, seed: int) -> Settings:
-    """Random points first, then ever smaller steps from the best so far. Any core count gives the same."""
-    random, rounds = np.random.default_rng(seed), ROUNDS[effort]
-    trials: list[tuple[float, np.ndarray]] = []
+    trials = evolve(lambda point: (error(space.settings(point)),), space.dimensions, ROUNDS[effort], seed)
+    return space.settings(trials[0][1])
+
+
+def evolve(
+    trial: Callable[[np.ndarray], Result],
+    dimensions: int,
+    rounds: int,
+    seed: int,
+    prepare: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> list[tuple[Result, np.ndarray]]:
+    """Results and their points in the unit cube, by the error that each result starts with.
+
+    Random points come first, through `prepare`, then ever smaller steps from the best so far.
+    Any core count gives the same.
+    """
+    random = np.random.default_rng(seed)
+    trials: list[tuple[Result, np.ndarray]] = []
     for number in track(range(rounds), "searching", rounds):
         if number < rounds / 3:
-            points = (
-                random.permuted(np.tile(np.arange(_IN_A_ROUND), (space.dimensions, 1)), axis=1).T
-                + random.random((_IN_A_ROUND, space.dimensions))
-            ) / _IN_A_ROUND
+            strata = random.permuted(np.tile(np.arange(IN_A_ROUND), (dimensions, 1)), axis=1).T
+            points = prepare((strata + random.random(strata.shape)) / IN_A_ROUND)
         else:
             parents = np.array([trials[rank][1] for rank in (0, 0, 0, 0, 1, 1, 2, 3)])
             steps = random.normal(0, 0.3 * (1.15 - number / rounds), parents.shape)
-            points = np.clip(parents + steps * (random.random(parents.shape) < 0.6), 0, 1)
+            points = np.clip(
+                parents + steps * (random.random(parents.shape) < max(3 / dimensions, 0.3)), 0, 1
+            )
         with watched(None):
-            errors = list(in_parallel(lambda point: error(space.settings(point)), list(points), "trials"))
-        trials = sorted([*trials, *zip(errors, points, strict=True)], key=lambda trial: trial[0])
-    return space.settings(trials[0][1])
+            results = list(in_parallel(trial, list(points), "trials"))
+        trials = sorted([*trials, *zip(results, points, strict=True)], key=lambda each: each[0][0])
+    return trials

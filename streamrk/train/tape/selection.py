@@ -93,7 +93,9 @@ class Layout:
         return np.concatenate([machine(run) for run in np.split(frames, self.starts[1:])])
 
     def stages(self, weights: np.ndarray, bias: np.ndarray) -> tuple[Stage, ...]:
-        tape = Tape(self.kernel, self.frames, self.starts, self.stride, "float64", bias, weights)
+        tape = Tape(
+            self.kernel, self.frames, self.starts, self.stride, "float64", bias, weights, origins=self.rows
+        )
         return (self.scale, tape) if self.scale else (tape,)
 
     def outputs(self, weights: np.ndarray, bias: np.ndarray, keep: np.ndarray) -> np.ndarray:

@@ -158,7 +158,9 @@ class SparseTraining:
 
         sinks = np.repeat(np.arange(len(cells)), [len(each) for each in cells])
         entries = np.array(biases), np.concatenate(cells), sinks, np.concatenate(weights)
-        stage = SparseTape(kernel, layout.frames, layout.starts, stride, "float64", *entries)
+        stage = SparseTape(
+            kernel, layout.frames, layout.starts, stride, "float64", *entries, origins=layout.rows
+        )
         stages = (scale, stage) if scale else (stage,)
         margins = held_outputs(stages, examples, self.held, 8 * self.depth * stride)
         last, error = scheme.calibrated(margins, labels_at(examples, self.held))
