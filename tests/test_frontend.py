@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import python_speech_features as psf
@@ -32,7 +34,7 @@ def test_mfcc_equals_python_speech_features(length, cuts):
     assert_allclose(in_blocks(Chain(recipes.mfcc()), samples, cuts), expected, atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize("rate", [8000, 11_025, 44_100, 48_000, 192_000])
+@pytest.mark.parametrize("rate", [8000, 11_025, 15_999, 44_100, 48_000, 192_000, 767_999])
 def test_resampling_keeps_a_tone_and_its_timing(rate):
     def tone(hertz, rate):
         return np.sin(2 * np.pi * hertz * np.arange(rate // 4) / rate)
@@ -41,6 +43,22 @@ def test_resampling_keeps_a_tone_and_its_timing(rate):
     assert_allclose(resampled[100:-100], tone(3000, 16_000)[100:-100], atol=1e-3)
     if rate > 20_000:
         assert np.abs(Resample(rate, 16_000).run(tone(9000, rate)[:, None])[100:-100]).max() < 1e-3
+
+
+def test_an_odd_rate_needs_little_memory():
+    tracemalloc.start()
+    try:
+        Resample(767_999, 16_000).start(1)
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_interpolated_phases_are_as_good_as_exact_ones(monkeypatch):
+    samples = signal(3000, 1)
+    interpolated = Resample(12_001, 16_000).run(samples)
+    monkeypatch.setattr("streamrk.frontend.resample._PHASES", 16_000)
+    assert 0 < np.abs(interpolated - Resample(12_001, 16_000).run(samples)).max() < 1e-7
 
 
 def test_every_sample_width_means_the_same():

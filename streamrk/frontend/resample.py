@@ -13,6 +13,9 @@ from streamrk.engine.stage import Stage, State, counter, require
 LOWEST_RATE, HIGHEST_RATE = 1_000, 768_000
 _REACH = 32  # periods of the lower rate on each side: 2 ms at 16 kHz
 _CUTOFF, _KAISER_BETA = 0.985, 7.0
+# The most phases in a period of the lower rate: all that 11,025 Hz and 768 kHz need. An odd rate would need
+# hundreds of megabytes of them, so its outputs are interpolated between two, to about 1e-8.
+_PHASES = 10_240
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,8 @@ class Resample(Stage):
         up, down = self.target // common, self.source // common
         band = min(1.0, up / down)
         reach = math.ceil(_REACH / band)
-        distance = np.arange(1 - reach, reach + 1) - np.arange(up)[:, None] / up
+        phases = min(up, math.ceil(_PHASES * band))
+        distance = np.arange(1 - reach, reach + 1) - np.arange(phases + 1)[:, None] / phases
         taps = np.sinc(_CUTOFF * band * distance) * np.i0(_KAISER_BETA * np.sqrt(1 - (distance / reach) ** 2))
         return (
             up,
@@ -72,12 +76,15 @@ def _resample(
     out = np.empty((end - first, 1))
     zero = simd.zeros(signal, 4)
     at, phase = divmod(first * down, up)
-    at += 1 + reach - seen
+    at, phases = at + 1 + reach - seen, len(taps) - 1
     for index in range(len(out)):
-        sums = zero
-        for tap in range(0, taps.shape[1], simd.width(zero)):
-            sums += simd.load(taps, (phase, tap), zero) * simd.load(signal, (at + tap,), zero)
-        out[index, 0] = simd.total(sums)
+        row, beyond = (phase, 0) if phases == up else divmod(phase * phases, up)
+        for side in range(2 if beyond else 1):
+            sums = zero
+            for tap in range(0, taps.shape[1], simd.width(zero)):
+                sums += simd.load(taps, (row + side, tap), zero) * simd.load(signal, (at + tap,), zero)
+            total = simd.total(sums)
+            out[index, 0] = out[index, 0] + (total - out[index, 0]) * beyond / up if side else total
         at, phase = at + down // up, phase + down % up
         if phase >= up:
             at, phase = at + 1, phase - up

@@ -12,7 +12,7 @@ from streamrk.speech.mouth import VISEMES
 from streamrk.speech.phones import look_up
 
 VERSION = 1
-# The filter for an odd rate, such as 191,999 Hz, takes seconds and hundreds of megabytes to design.
+# Each stream has its own filter, which for an odd rate, such as 191,999 Hz, is megabytes and slow to design.
 _USUAL_RATES = (
     8_000,
     11_025,
