@@ -186,22 +186,11 @@ class PipeJob(Job):
         return _columns(predictor, predictor.push(table, *predictor.read(table)), self._probabilities)
 
 
-class _SavedLabeller(Labeller):
-    def snapshot(self) -> Any:
-        return [self._stream.snapshot(), self._samples, self._frames, vars(self._segmenter)]
-
-    def restore(self, saved: Any) -> None:
-        stream, self._samples, self._frames, decoder = saved
-        self._stream = self.model.stream(self._stream.sample_rate, state=stream)
-        for name, value in decoder.items():
-            setattr(self._segmenter, name, value.copy() if isinstance(value, np.ndarray) else value)
-
-
 class AudioJob(Job):
     """Resumed audio is read again from its start, as lossy decoders cannot seek to the same samples."""
 
     def __init__(self, blocks: Iterator[np.ndarray], model: Model, rate: int, output: AudioOutput) -> None:
-        self._blocks, self._labeller, self._output = blocks, _SavedLabeller(model, rate), output
+        self._blocks, self._labeller, self._output = blocks, Labeller(model, rate), output
         self._tally, self._rate = _Tally(np.ndarray.tobytes), rate
 
     def steps(self, checkpoint: Checkpoint | None) -> Iterator[Blocks]:

@@ -10,9 +10,8 @@ from streamrk.model.model import Model
 from streamrk.serve import protocol
 from streamrk.serve.limits import Limits
 from streamrk.serve.protocol import Close, Closing, Finish, Push, Snapshot, Start
-from streamrk.speech.labeller import DECODER_LAG, require_audio_classifier
+from streamrk.speech.labeller import require_audio_classifier, segmenter_for
 from streamrk.speech.mouth import viseme_weights
-from streamrk.speech.segments import Segmenter
 
 Reply = dict[str, Any]
 # The work of a snapshot, and of following one measured row, in frames.
@@ -43,10 +42,11 @@ class Session:
         self._dtype = np.dtype(encoding).newbyteorder("<")
         self._width = start.channels * len(model.inputs)
         self._frames_per_row = 1 / (model.hop * rate) if rate else 1.0
-        self._segmenter = self._new_segmenter() if start.segments else None
-        self._rows(
-            np.empty((0, len(model.outputs)))
-        )  # labels that are not phones fail now, not in mid-stream
+        self._segmenter = segmenter_for(model) if start.segments else None
+        if self._segmenter:
+            self._segmenter.skip(self._first * model.hop)
+        # Labels that are not phones fail now, not in mid-stream.
+        self._rows(np.empty((0, len(model.outputs))))
 
     def plan(self, data: str | bytes) -> Job:
         if len(data) > self._limits.message_bytes:
@@ -107,13 +107,6 @@ class Session:
                 reply["segments"] = self._segmenter.push(probabilities)
         self._first += len(outputs)
         return reply
-
-    def _new_segmenter(self) -> Segmenter:
-        model = self._model
-        lag = round(DECODER_LAG / model.hop)
-        segmenter = Segmenter(model.labels, hop=model.hop, first_centre=float(model.times(1)[0]), lag=lag)
-        segmenter.skip(self._first * model.hop)
-        return segmenter
 
 
 def _matrix(field: str, rows: Sequence[Sequence[float | None]], names: Sequence[str]) -> np.ndarray:

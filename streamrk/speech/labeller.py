@@ -1,11 +1,12 @@
 """Audio in; timed frames and finished segments out."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamrk.frontend.samples import mono
 from streamrk.model.model import Model
 from streamrk.speech.segments import GAP, Segment, Segmenter
 
@@ -28,14 +29,19 @@ def require_audio_classifier(model: Model) -> None:
         raise ValueError(f"this model reads the columns {', '.join(model.inputs)}, and does not label audio")
 
 
+def segmenter_for(model: Model) -> Segmenter:
+    """The decoder of an audio classifier's frames, which waits for `DECODER_LAG` at most."""
+    lag = int(DECODER_LAG / model.hop + 1e-9)
+    return Segmenter(model.labels, hop=model.hop, first_centre=float(model.times(1)[0]), lag=lag)
+
+
 class Labeller:
     """A stream of an audio classifier, with a clock and a segment decoder."""
 
     def __init__(self, model: Model, sample_rate: int | None = None) -> None:
         require_audio_classifier(model)
         self.model, self._stream = model, model.stream(sample_rate)
-        lag = int(DECODER_LAG / model.hop + 1e-9)
-        self._segmenter = Segmenter(model.labels, hop=model.hop, first_centre=model.times(1)[0], lag=lag)
+        self._segmenter = segmenter_for(model)
         self._samples = self._frames = 0
         self._gaps: list[tuple[float, float]] = []
 
@@ -48,8 +54,8 @@ class Labeller:
         samples = np.asarray(audio)
         probabilities = self._stream.push(samples)
         self._samples += len(samples)
-        full_scale = 1 if samples.dtype.kind == "f" else np.iinfo(samples.dtype).max
-        return self._update(probabilities, float(np.abs(samples).max(initial=0) / full_scale))
+        # Channels are not mixed, so that one that clips shows.
+        return self._update(probabilities, float(np.abs(mono(samples.ravel())).max(initial=0)))
 
     def skip(self, samples: int) -> Update:
         """Account for lost audio. Its frames are labelled GAP, and later frames keep their true times."""
@@ -67,6 +73,17 @@ class Labeller:
         """Label a whole recording, given in blocks."""
         yield from map(self.push, blocks)
         yield self.finish()
+
+    def snapshot(self) -> list[Any]:
+        """Bytes, numbers and arrays, from which a labeller like this one carries on after `restore`."""
+        clock = [self._samples, self._frames, list(self._gaps)]
+        return [self._stream.snapshot(), self._segmenter.snapshot(), clock]
+
+    def restore(self, saved: list[Any]) -> None:
+        stream, segmenter, (samples, frames, gaps) = saved
+        self._stream = self.model.stream(self._stream.sample_rate, state=stream)
+        self._segmenter.restore(segmenter)
+        self._samples, self._frames, self._gaps = samples, frames, list(gaps)
 
     def _update(self, probabilities: np.ndarray, level: float) -> Update:
         times = self.model.times(len(probabilities), self._frames)

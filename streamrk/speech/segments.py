@@ -1,7 +1,7 @@
 """Labelled stretches of time, and the decoder that finds them in per-frame probabilities."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,6 +91,16 @@ class Segmenter:
         if duration is not None and (segments := [s for s in segments if s.start < duration]):
             segments[-1] = segments[-1]._replace(end=duration)
         return segments
+
+    def snapshot(self) -> list[Any]:
+        """Numbers and arrays, from which a segmenter with the same settings carries on after `restore`."""
+        segment = [self._label, self._start, self._total, self._frames]
+        return [self._waiting.copy(), self._scores.copy(), self._decided, self._skipped, segment]
+
+    def restore(self, saved: list[Any]) -> None:
+        waiting, scores, self._decided, self._skipped, segment = saved
+        self._waiting, self._scores = waiting.copy(), scores.copy()
+        self._label, self._start, self._total, self._frames = segment
 
     def _flush(self) -> list[Segment]:
         return self._decide(len(self._waiting)) + self._close(-1)
