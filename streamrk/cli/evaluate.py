@@ -7,6 +7,7 @@ from typing import Any
 from streamrk.cli import options as shared
 from streamrk.cli.report import show
 from streamrk.io import plots
+from streamrk.io.predictions import group_column
 from streamrk.io.tables import read_table
 from streamrk.model.model import Model, load
 
@@ -49,9 +50,7 @@ def evaluate(options: argparse.Namespace) -> None:
 
     shared.check_destination(options.plot, [options.model, *options.data])
     model, figure = load(options.model), options.plot and plots.new_figure(options.plot)
-    if options.interval or not model.extras:
-        usual = shared.USUAL_LEVEL if model.has_intervals and not model.labels else None
-        model = shared.monitored(model, options.interval or usual, model.has_novelty)
+    model = shared.fully_monitored(model, options.interval)
     with on_cluster(options.scheduler):
         score = _score(model, options)
     show(score.figures(), options.json)
@@ -78,5 +77,5 @@ def _score(model: Model, options: argparse.Namespace) -> Any:
     if model.sample_rate:
         return evaluate_audio(model, find_recordings(options.data, tier=options.tier))
     tables = [read_table(path, missing=options.missing) for path in options.data]
-    group = shared.group_column(options, model, tables[0].names)
+    group = group_column(model, tables[0].names, options.group)
     return evaluate_tables(model, tables, group, options.warm_up, options.ignore_time)

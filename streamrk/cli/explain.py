@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamrk.cli import options as shared
-from streamrk.io.predictions import predict_tables
+from streamrk.io.predictions import group_column, predict_tables
 from streamrk.io.rows import RowWriter
 from streamrk.io.tables import read_table
 from streamrk.model.model import load
@@ -34,7 +34,7 @@ def explain(options: argparse.Namespace) -> None:
     """Give the training rows that weigh most in each prediction."""
     model = explained(load(options.model), options.top, options.of)
     table = read_table(options.input, missing=options.missing)
-    group = shared.group_column(options, model, table.names)
+    group = group_column(model, table.names, options.group)
     writer = RowWriter(sys.stdout, options.format)
     for result in predict_tables(model, [table], group, options.ignore_time):
         cells, rows, shares = moments_in(result.outputs, options.top)

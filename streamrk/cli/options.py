@@ -67,6 +67,14 @@ def monitored(model: Model, interval: float | None, novelty: bool) -> Model:
     return model.monitored(interval, novelty)
 
 
+def fully_monitored(model: Model, interval: float | None) -> Model:
+    """With whatever intervals and novelty it can give."""
+    if model.extras and not interval:
+        return model
+    usual = USUAL_LEVEL if model.has_intervals and not model.labels else None
+    return monitored(model, interval or usual, model.has_novelty)
+
+
 def add_table_options(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("tables")
     group.add_argument(
@@ -85,11 +93,6 @@ def add_table_options(parser: argparse.ArgumentParser) -> Any:
         "--ignore-time", action="store_true", help="treat each row as one step, whatever the time column says"
     )
     return group
-
-
-def group_column(options: argparse.Namespace, model: Model, names: Iterable[str]) -> str:
-    remembered = model.group if model.group.casefold() in map(str.casefold, names) else ""
-    return remembered if options.group is None else options.group
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:

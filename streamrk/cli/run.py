@@ -19,7 +19,7 @@ from streamrk.io import plots
 from streamrk.io.audio import open_audio
 from streamrk.io.checkpoints import Checkpoint
 from streamrk.io.jobs import AudioJob, FileJob, Job, PipeJob
-from streamrk.io.predictions import Predictor
+from streamrk.io.predictions import Predictor, group_column
 from streamrk.io.results import ROW_FORMATS
 from streamrk.io.rows import RowWriter
 from streamrk.io.tables import read_table
@@ -127,7 +127,7 @@ def _run_table(model: Model, options: argparse.Namespace, checkpoint: Checkpoint
     is_pipe = options.input == "-"
 
     def predictor(names: Iterable[str]) -> Predictor:
-        group = shared.group_column(options, model, names)
+        group = group_column(model, names, options.group)
         return Predictor(model, group, options.ignore_time, log.warning if is_pipe else None, options.warm_up)
 
     job: Job

@@ -63,10 +63,7 @@ def serve(options: argparse.Namespace) -> None:
     access = Access(token, [*options.allow_host, options.host], options.allow_origin)
     chosen = {"streams": options.max_streams, "idle_seconds": options.idle}
     limits = Limits(**{name: limit for name, limit in chosen.items() if limit is not None})
-    model = load(options.model)
-    if options.interval or not model.extras:
-        usual = shared.USUAL_LEVEL if model.has_intervals and not model.labels else None
-        model = shared.monitored(model, options.interval or usual, model.has_novelty)
+    model = shared.fully_monitored(load(options.model), options.interval)
     table_options = {name: getattr(options, name) for name in ("group", "missing", "ignore_time", "warm_up")}
     app = App(model, Path(options.model).stem, access, limits, table_options)
     server = Server(app, options.host, options.port)

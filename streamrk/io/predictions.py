@@ -48,6 +48,13 @@ class Predicted:
         return columns | {"held" if "held" not in columns else "input_held": self.held.astype(int)}
 
 
+def group_column(model: Model, names: Iterable[str], chosen: str | None) -> str:
+    """The chosen column, where "" is none. By default the model's own, if it is among `names`."""
+    if chosen is not None:
+        return chosen
+    return model.group if model.group.casefold() in map(str.casefold, names) else ""
+
+
 class Predictor:
     """Runs a model over one file or pipe, with a stream for each sequence in it.
 

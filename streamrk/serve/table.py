@@ -10,7 +10,7 @@ from logging.handlers import BufferingHandler
 from typing import Any
 
 from streamrk.engine.stage import require
-from streamrk.io.predictions import predict_tables
+from streamrk.io.predictions import group_column, predict_tables
 from streamrk.io.tables import Table, read_table
 from streamrk.model.model import Model
 from streamrk.serve.protocol import encode
@@ -31,8 +31,7 @@ def predict(
     table = read_table(NAME, missing=missing)
     require(len(table), "the table has no rows")
     require(len(table) <= most_rows, f"a table may have at most {most_rows} rows: use streamrk run")
-    if group is None:
-        group = model.group if model.group.casefold() in map(str.casefold, table.names) else ""
+    group = group_column(model, table.names, group)
     (result,) = predict_tables(model, [table], group, ignore_time, warm_up=warm_up)
     return {
         "outputs": result.outputs,
