@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from streamrk.engine.stage import LARGEST_INPUT
+from streamrk.model.inputs import default_names
 from streamrk.model.model import Model
-from streamrk.model.stream import LARGEST_INPUT, default_names
 
 Row = dict[Hashable, float]
 

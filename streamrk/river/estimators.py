@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamrk.engine.stage import require
+from streamrk.engine.stage import LARGEST_INPUT, require
 from streamrk.model.model import Model, load
-from streamrk.model.stream import LARGEST_INPUT
 from streamrk.river.box import Box
 from streamrk.river.columns import Columns, Row
 from streamrk.river.timeline import Timeline

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import require
+from streamrk.engine.stage import LARGEST_INPUT, require
+from streamrk.model.inputs import default_names
 from streamrk.model.model import Model
 from streamrk.model.readout import Readout
-from streamrk.model.stream import LARGEST_INPUT, default_names
 from streamrk.train.online.correction import Correction
 from streamrk.train.online.trackers import Trackers
 
