@@ -37,5 +37,9 @@ def inspect(options: argparse.Namespace) -> None:
         }
     elif model.period:
         facts["period_s"] = model.period
-    facts |= {"group": model.group, "stages": [codec.NAMES[type(part)] for part in model.chain.parts()]}
+    facts |= {
+        "horizon": model.horizon,
+        "group": model.group,
+        "stages": [codec.NAMES[type(part)] for part in model.chain.parts()],
+    }
     show(facts | {"recurrence": describe(model), "notes": model.notes}, options.json)

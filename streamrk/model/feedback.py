@@ -14,9 +14,9 @@ MAX_SIZE = 64
 
 @dataclass(frozen=True, eq=False)
 class Feedback(Stage):
-    """With state s and v = (s, x - offset, 1): z = v·projection, and (next s, output) = (v, κ(z, frames))·weights.
+    """(next s, output) = (v, κ(z, frames))·weights, where v = (s, x - offset, 1) and z = v·projection.
 
-    The output is a part of what the state holds, so it feeds back. s and z are clipped, so nothing runs away.
+    The state s holds what the output was, so that feeds back. s and z are clipped, so nothing runs away.
     """
 
     kernel: Kernel  # its recursion is not used: the state remembers

@@ -11,7 +11,7 @@ from streamrk.frontend.spectrum import Spectrum
 
 @dataclass(frozen=True, eq=False)
 class Hopped(Stage):
-    """`inner` reads the channels' spectra, side by side, once a hop. Rows in between repeat its last output."""
+    """`inner` reads the channels' spectra, side by side, once a hop. Rows in between repeat its output."""
 
     spectrum: Spectrum
     inner: Stage

@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import LARGEST_INPUT, arrays, require
+from streamrk.engine.stage import arrays, require
 from streamrk.model import inputs, plan, snapshots
-from streamrk.model.inputs import default_names, require_usable
+from streamrk.model.inputs import require_usable
 
 if TYPE_CHECKING:
     from streamrk.model.model import Model
-
-__all__ = ["LARGEST_INPUT", "Stream", "default_names"]
 
 
 class Stream:

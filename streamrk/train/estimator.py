@@ -11,12 +11,12 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from streamrk.engine.stage import Stage, require
+from streamrk.engine.stage import LARGEST_INPUT, Stage, require
 from streamrk.frontend.context import Extend, Skip
 from streamrk.model.compose import Chain
+from streamrk.model.inputs import default_names
 from streamrk.model.model import Model
 from streamrk.model.probabilities import Softmax, Vote
-from streamrk.model.stream import LARGEST_INPUT, default_names
 from streamrk.train.examples import Examples
 from streamrk.train.novelty import fit_watch
 
@@ -94,6 +94,7 @@ class Estimator(BaseEstimator):
             fitted >= _FEWEST_FRAMES,
             f"training needs at least {_FEWEST_FRAMES} rows with a target, not n_samples={fitted}",
         )
+        self._quantiles = np.zeros((0, 0))
         stages = tuple(self.fit_stages(examples))
         if self.delay:
             stages = Extend(self.delay), *stages, Skip(self.delay)
@@ -104,7 +105,7 @@ class Estimator(BaseEstimator):
             _target_names(given[0], targets[0].shape[1]),
             labels,
             watch=self.fit_watch(examples),
-            errors=vars(self).pop("_quantiles", np.zeros((0, 0))),
+            errors=self._quantiles,
         )
         return self
 

@@ -21,7 +21,7 @@ def fit_watch(examples: Examples) -> tuple[Stage, ...]:
     """Every row counts, with or without a target."""
     examples = Examples(examples.frames, np.zeros((len(examples), 1)), examples.starts).excerpt(_ROWS, 24)
     scale = standardiser(examples)
-    channels = max(np.count_nonzero(scale.factor), 1)
+    channels = max(int(np.count_nonzero(scale.factor)), 1)
     kernel = FadingGaussian(_SHARPNESS * np.sqrt((1 - _RADIUS**2) / channels), _RADIUS)
     runs = spread_runs(examples, 1, int(np.clip(len(examples) // 3, 1, _CELLS)), _RUN_LENGTH, 0)
     layout = Layout.of_runs(examples, kernel, 1, scale, runs)

@@ -23,7 +23,8 @@ def held_out(estimator: Any) -> str:
     line = f"held-out {'RMSE' if is_rmse else 'frame error'} {spelled(estimator.held_out_error_)}"
     if hasattr(estimator, "linear_error_"):
         constant = "the mean" if is_rmse else "the commonest class"
-        line += f" (a linear model {spelled(estimator.linear_error_)}; {constant} {spelled(estimator.constant_error_)})"
+        linear, least = spelled(estimator.linear_error_), spelled(estimator.constant_error_)
+        line += f" (a linear model {linear}; {constant} {least})"
     if hasattr(estimator, "stride_"):
         line += f" with {estimator.kernel_}, stride {estimator.stride_}"
     return line

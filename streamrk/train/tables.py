@@ -65,7 +65,7 @@ def table_data(
 ) -> TableData:
     """Unless they are named, the inputs are the numeric columns other than time, targets and group.
 
-    With a `horizon`, each row aims at the targets of that many rows later, and numeric targets are inputs too.
+    With a `horizon`, each row aims at the targets that many rows later, and numeric targets are inputs too.
     """
     require(0 <= horizon <= MAX_FRAMES, f"the horizon must be from 0 to {MAX_FRAMES} rows")
     first = tables[0]

@@ -16,7 +16,7 @@ _KICKS, _AFTER_A_KICK, _BURST = 12, 600, 20
 
 
 def bounded(fit: Fit, course: Course, rooms: tuple[float, ...] = POINT_ROOMS) -> Feedback | None:
-    """With the first of `rooms` at which it recovers from a shock, or None. It works in standardised units."""
+    """In standardised units, with the first of `rooms` at which it recovers from a shock. Or None."""
     weights, examples = fit.weights, course.examples
     size, axes = weights.size, len(weights.cells)
     outputs, trace = course.run(fit.kernel, weights, traced=True)

@@ -92,7 +92,7 @@ def _persistence(random: np.random.Generator) -> float:
 
 
 def _way_in(linear: np.ndarray, size: int, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """What an axis of z reads: an output (a spring), its change (friction), an input (a valve), or anything."""
+    """What z reads: an output (a spring), its change (friction), an input (a valve), or anything."""
     known = linear.shape[1]
     output = linear[random.integers(size, len(linear))]
     ways = (
@@ -102,7 +102,7 @@ def _way_in(linear: np.ndarray, size: int, values: np.ndarray, random: np.random
         np.append(random.normal(size=size), np.zeros(known - size)),
         random.normal(size=known),
     )
-    way = ways[random.integers(len(ways))].copy()
+    way = np.array(ways[random.integers(len(ways))])
     way[-1] -= np.mean(values @ way)
     return way / (np.std(values @ way) + 1e-12)
 

@@ -1,4 +1,4 @@
-"""From a race's finalist to a term: a last fit on every row, how it follows measured targets, and its units."""
+"""From a race's finalist to a term: a last fit on every row, and the data's own units."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from streamrk.train.feedback.following import following
 from streamrk.train.feedback.weights import Course
 from streamrk.train.sensors.ground import Ground
 
-_LAST_STEPS = 12
+_LAST_STEPS = 8
 
 
 def refitted(course: Course, fits: tuple[Fit, ...]) -> Feedback:

@@ -18,6 +18,7 @@ from streamrk.train.sensors.ground import FOLDS, Excerpt, Ground, folds
 LOST = 100.0  # an error, where the mean's is 1
 _WILD, _PACE_ROWS = 4.0, 23  # times the targets' own movement, over these rows
 _DOUBT = 0.15  # few weights memorise little, and the shocks find the worst of them
+_ROWS_A_SECOND = 1200  # over all folds
 _TOLL = 1.02  # on the error, for each number of the state
 _OPENING, _PEAK = FOLDS, FOLDS + 1  # marks beside the folds: always fitted, and always held out
 _PEAK_QUANTILE, _PEAK_ROWS, _MOST_PEAKS = 0.998, 31, 0.06
@@ -50,10 +51,11 @@ class Heat:
         self._pace = _pace(examples.targets[examples.known])
         self._firsts = excerpt.rows[given.starts]
         # Little data is cheap to fit, and needs more folds to judge by.
-        count = int(np.clip(5 * first_rows // ground.examples.known.sum(), 1, FOLDS))
+        affordable = min(5 * first_rows, _ROWS_A_SECOND * ground.effort.seconds)
+        count = int(np.clip(affordable // ground.examples.known.sum(), 1, FOLDS))
         self.held = [(fold + 2) % FOLDS for fold in range(count)]
         # The blocks are short enough for the first heat, and keep their places in the later ones.
-        self.folds = folds(ground.examples.known, first_rows / 6)[excerpt.rows]
+        self.folds = folds(ground.examples, first_rows / 6)[excerpt.rows]
         if count == 1 and (peaks := _peaks(examples)).mean() < _MOST_PEAKS:
             self.folds[peaks] = _PEAK
         if not ground.has_many:
@@ -74,12 +76,12 @@ class Heat:
 
         return replace(entry, fits=tuple(map(adopted, entry.fits)))
 
-    def run(self, entries: Iterable[Entry], steps: int, seconds: float) -> list[Entry]:
+    def run(self, entries: Iterable[Entry], steps: int, seconds: float, fewest: int) -> list[Entry]:
         """Train entries from the front until the work is spent. Gives the best of each family, best first."""
         taken: list[Entry] = []
         for entry in entries:
             seconds -= steps * len(self.held) * work(entry.fits[0], len(self.folds))
-            if seconds < 0 and len(taken) >= 4 and len(taken) % 2 == 0:
+            if seconds < 0 and len(taken) >= fewest and len(taken) % 2 == 0:
                 break
             taken.append(entry)
         best: dict[int, Entry] = {}
@@ -103,13 +105,14 @@ class Heat:
 
     def _train(self, entry: Entry, steps: int) -> Entry:
         """Steps that only overfit are taken back."""
-        for best in sorted([self.descend(entry, steps), self._judged(entry)], key=lambda each: each.error):
+        earlier = [self._judged(entry)] if entry.error < LOST else []
+        for best in sorted([self.descend(entry, steps), *earlier], key=lambda each: each.error):
             if best.error < LOST and (checked := self._checked(best)):
                 return checked
         return replace(entry, error=np.inf)
 
     def _checked(self, entry: Entry) -> Entry | None:
-        """None unless it recovers from shocks. If it leant on a first state that no warm-up finds, that counts."""
+        """None unless it recovers from shocks. Leaning on a first state that no warm-up finds counts."""
         stages = [bounded(fit, self.course, POINT_ROOMS[-1:]) for fit in entry.fits]
         if not (stages[0] and all(stages)):
             return None

@@ -34,7 +34,7 @@ class Race:
             and (sizes := self._sizes())
         ):
             parents = list(in_parallel(self._linear_model, sizes, "fitting linear states"))
-            self._entries = heat.run(self._designs(parents), _STEPS[0], 0.4 * ground.effort.seconds)
+            self._entries = heat.run(self._designs(parents), _STEPS[0], 0.4 * ground.effort.seconds, 16)
 
     @property
     def error(self) -> float:
@@ -46,9 +46,9 @@ class Race:
         for size, steps in zip(sizes.round().astype(int), _STEPS[1:], strict=True):
             earlier, heat = heat, Heat(ground, ground.excerpt(size))
             entries = [heat.adopt(entry, earlier) for entry in entries]
-            entries = heat.run(self._with_variants(entries, heat), steps, 0.2 * ground.effort.seconds)
+            entries = heat.run(self._with_variants(entries, heat), steps, 0.2 * ground.effort.seconds, 4)
         worst = min(_IN_CONTENTION * entries[0].error, 2.0) if entries else 0.0
-        entries = [entry for entry in entries if entry.error <= worst][: 3 * ground.effort.terms]
+        entries = [entry for entry in entries if entry.error <= worst][: 2 * ground.effort.terms]
         return list(in_parallel(functools.partial(_candidate, ground, heat), entries, "finishing feedback"))
 
     def _sizes(self) -> list[int]:
@@ -73,7 +73,7 @@ class Race:
         )
 
     def _designs(self, parents: list[Entry]) -> Iterator[Entry]:
-        yield from parents
+        yield from sorted(parents, key=lambda parent: parent.rank)[:2]
         # Each size gets a share of the work by how well it did.
         ranks = np.array([parent.rank for parent in parents]) + 1e-12
         costs = np.array([work(parent.fits[0], len(self._heat.folds)) for parent in parents])

@@ -21,7 +21,7 @@ def gauss_newton(
 ) -> tuple[np.ndarray, np.ndarray]:
     """JᵀJ and Jᵀ(targets - outputs) in the order of `Weights.flat`.
 
-    `weighing` has two factors for each row: on its error, and on that of the row before. Rows with 0 are left out.
+    `weighing` has two factors for each row: on its error, or 0 to leave it out, and on the error before.
     """
     outputs, trace = course.run(kernel, weights, traced=True)
     residuals = course.examples.targets - outputs

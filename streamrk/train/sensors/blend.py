@@ -9,9 +9,10 @@ from scipy.optimize import nnls
 from streamrk.engine.stage import Stage
 from streamrk.frontend.filters import Filters
 from streamrk.model.compose import Sum
-from streamrk.train.sensors.ground import Candidate, Ground
+from streamrk.train.sensors.ground import Candidate, Ground, independent
 
-_LUCK = 80.0  # independent errors, at which a candidate's own score counts half
+_TAPE_FREEDOM = 150.0  # independent errors, at which a tape's many weights double its error on new data
+_LUCK = 200.0  # independent errors, at which a candidate's own score counts half
 _NEGLIGIBLE = 0.015  # a change to the prediction, as a share of its squared error
 
 
@@ -23,13 +24,14 @@ def judged_rows(candidates: Sequence[Candidate]) -> np.ndarray:
 def shares(ground: Ground, candidates: Sequence[Candidate]) -> np.ndarray:
     """Positive, adding up to 1, and 0 for all but a few."""
     rows = judged_rows(candidates)
-    wanted = ground.last.examples.wanted(rows)
-    residuals = np.array([(each.outputs[rows] - wanted) * ground.target_scale.factor for each in candidates])
+    residuals = np.array([ground.residuals(each.outputs, rows) for each in candidates])
     flat = residuals.reshape(len(candidates), -1)
     errors = flat @ flat.T / flat.shape[1] + np.diag([each.doubt / 2 for each in candidates])
     # The winner of a long search on few independent errors was partly lucky, so the shares spread out.
-    independent = len(rows) / _correlation_time(residuals[np.diag(errors).argmin()])
-    costs = errors + np.diag(np.diag(errors) * _LUCK / independent + 1e-20)
+    count = independent(residuals[np.diag(errors).argmin()])
+    factors = np.sqrt([1 + each.has_tape * _TAPE_FREEDOM / count for each in candidates])
+    costs = errors * np.outer(factors, factors)
+    costs += np.diag(np.diag(costs) * _LUCK / count + 1e-20)
     whole = best = _least(costs, np.arange(len(candidates)))
     while len(kept := np.flatnonzero(best)) > 1:
         trials = (_least(costs, kept[kept != dropped]) for dropped in kept)
@@ -50,13 +52,6 @@ def _least(costs: np.ndarray, among: np.ndarray) -> np.ndarray:
     result = np.zeros(len(costs))
     result[among] = found / found.sum()
     return result
-
-
-def _correlation_time(residuals: np.ndarray) -> float:
-    """Rows whose errors count as one: the sum of the squared autocorrelations."""
-    power = np.abs(np.fft.rfft(residuals, 2 * len(residuals), axis=0)) ** 2
-    covariance = np.fft.irfft(power.sum(axis=1))[: len(residuals) // 8 + 1]
-    return float(2 * np.sum((covariance / (covariance[0] + 1e-300)) ** 2) - 1) if covariance[0] else 1.0
 
 
 def summed(terms: Sequence[Stage]) -> Stage:

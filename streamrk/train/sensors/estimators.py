@@ -1,7 +1,5 @@
 """The estimators that need no settings."""
 
-import numbers
-
 import numpy as np
 
 from streamrk.engine.stage import MAX_WIDTH, Stage, require
@@ -28,7 +26,8 @@ class SensorEstimator(Estimator):
     budget: the most cells of one tape. With None, it follows from the effort.
     feedback: whether a regressor may have it. It has none with a `delay` or `features`.
     features: "mfcc" reads each channel's cepstra, from windows of `window` rows every `hop` rows.
-        With None, the window is searched for and the hop is a quarter of it. `rate`, in Hz, places the mel bands.
+        With None, the window is searched for and the hop is a quarter of it.
+    rate: of the rows, in Hz. It places the mel bands.
     precision: of the tapes: "float32", "float64", or "auto" to choose by the error measured.
 
     `fit` sets `held_out_error_`, and beside it `linear_error_` and `constant_error_` on the same rows.
@@ -76,11 +75,11 @@ class SensorEstimator(Estimator):
         return *stages, *self._judge(ground, chosen, linear)
 
     def fit_watch(self, examples: Examples) -> tuple[Stage, ...]:
-        spectra = vars(self).pop("_spectra")
+        spectra, self._spectra = self._spectra, None  # they hold the training data
         return spectra.around(fit_watch(spectra.examples), np.zeros(1)) if spectra else fit_watch(examples)
 
     def _candidates(self, ground: Ground) -> tuple[list[Candidate], list[Candidate]]:
-        """All of them, and those that are linear. Separate searches err in separate ways, which a blend evens out."""
+        """All of them, and those that are linear. Separate searches err apart, which a blend evens out."""
         has_loops = self.feedback and not (ground.examples.classes or self.delay or self.features)
         race = Race(ground) if has_loops else None
         loop_error, searches = race.error if race else np.inf, [TermSearch(ground, 0)]
@@ -98,7 +97,10 @@ class SensorEstimator(Estimator):
     ) -> tuple[Stage, ...]:
         """Sets the held-out errors, and gives a classifier its last stage."""
         rows, examples = blend.judged_rows([*(each for each, _ in chosen), *linear]), ground.last.examples
-        outputs, truth = sum(share * each.outputs[rows] for each, share in chosen), examples.targets[rows]
+        outputs, truth = (
+            np.sum([share * each.outputs[rows] for each, share in chosen], axis=0),
+            examples.targets[rows],
+        )
         rivals = [each.outputs[rows] for each in linear]
         constant = np.broadcast_to(ground.target_scale.offset, rivals[0].shape)
         self.linear_error_ = min((self._error(each, truth) for each in rivals), key=np.sum)
@@ -117,7 +119,7 @@ class SensorEstimator(Estimator):
         for name, least, most in ("budget", 1, 16_384), ("window", 8, MAX_WIDTH), ("hop", 1, MAX_WIDTH):
             value = getattr(self, name)
             require(
-                value is None or (isinstance(value, numbers.Integral) and least <= value <= most),
+                value is None or (isinstance(value, int | np.integer) and least <= value <= most),
                 f"{name} must be a whole number from {least} to {most}, not {value!r}",
             )
         require(self.rate is None or 0 < self.rate < np.inf, f"rate must be positive, not {self.rate!r}")

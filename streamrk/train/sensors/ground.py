@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from streamrk.engine.stage import Stage
 from streamrk.frontend.scaling import Scale
@@ -16,8 +17,10 @@ from streamrk.train.tape.selection import standardiser
 FOLDS = 4
 MANY_SEQUENCES = 20
 _BLOCKS = 8
+_CLASS_SPREAD = 8
 _DOUBT = 2.0  # the weight of the folds' disagreement, beside their error
-_DRIFT = 1.5
+_SHARPNESS = 3.0  # from scores near ±1 to probabilities
+_DRIFT = 2.5
 _STRETCHES, _SHORTEST_STRETCH = 4, 1000
 
 
@@ -31,9 +34,9 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "quick": Effort(2.5, 3_000, 12_000, 512, 1, 3),
-    "normal": Effort(40.0, 4_000, 40_000, 2_048, 4, 6),
-    "high": Effort(400.0, 6_000, 120_000, 4_096, 12, 12),
+    "quick": Effort(3.0, 3_000, 12_000, 512, 1, 4),
+    "normal": Effort(40.0, 4_000, 40_000, 2_048, 4, 10),
+    "high": Effort(240.0, 6_000, 120_000, 4_096, 12, 20),
 }
 
 
@@ -41,6 +44,7 @@ EFFORTS = {
 class Excerpt:
     examples: Examples
     rows: np.ndarray  # where each of its rows is in the training data
+    thinning: int  # rows with a target, for each that is fitted
 
     @functools.cached_property
     def known(self) -> np.ndarray:
@@ -50,7 +54,7 @@ class Excerpt:
     def unseen(self) -> np.ndarray:
         """Input such as the future may bring: the same backwards, with a slow drift.
 
-        Each principal component drifts on its own, about as far as it does between the data's quarters.
+        Each principal component drifts on its own, a few times as far as it does between the data's quarters.
         """
         frames, random = self.examples.frames, np.random.default_rng(0)
         deviation = frames.std(axis=0)
@@ -74,6 +78,7 @@ class Candidate(NamedTuple):
     )  # on the last excerpt, each from a fit that did not see that row; NaN if there is none
     doubt: float
     finish: Callable[[float], Stage]  # fits it on all rows, and scales it by its share
+    has_tape: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,41 +123,67 @@ class Ground:
         return self.excerpt(self.effort.last_rows)
 
     def excerpt(self, size: int) -> Excerpt:
-        """About `size` fitted rows. With few sequences, stretches keep their starts and grow until they join."""
+        """About `size` fitted rows. In few sequences, stretches keep their starts and grow till they join."""
         examples, spans = self.examples, self.examples.spans
         sparseness = min(len(examples) / examples.known.sum(), 10)
-        size = int(size * sparseness)
+        # Classes come in turns and change slowly, so they get more stretches, and fit only some of the rows.
+        wanted, stretches = size, _STRETCHES * (_CLASS_SPREAD if examples.classes else 1)
+        size = int(size * sparseness * stretches / _STRETCHES)
         is_whole = 1.25 * size >= len(examples)
         if self.has_many:
             count = len(spans) if is_whole else max(size * len(spans) // len(examples), MANY_SEQUENCES)
             labelled = np.flatnonzero(np.add.reduceat(examples.known, examples.starts))
-            chosen = labelled if len(labelled) >= count else np.arange(len(spans))
-            spans = [spans[at] for at in chosen[np.linspace(0, len(chosen) - 1, count).astype(int)]]
+            usable = labelled if len(labelled) >= count else np.arange(len(spans))
+            spans = [spans[at] for at in usable[np.linspace(0, len(usable) - 1, count).astype(int)]]
         elif not is_whole:
-            spans = [part for span in spans for part in _cut(*span, len(examples) // _STRETCHES)]
+            spans = [part for span in spans for part in _cut(*span, len(examples) // stretches)]
         longest = max(size // len(spans), _SHORTEST_STRETCH) if not is_whole else len(examples)
         runs = [np.arange(first, min(end, first + longest)) for first, end in spans]
         rows, starts = np.concatenate(runs), np.cumsum([0, *map(len, runs)])[:-1]
-        return Excerpt(
-            Examples(examples.frames[rows], examples.targets[rows], starts, examples.classes), rows
-        )
+        chosen = Examples(examples.frames[rows], examples.targets[rows], starts, examples.classes)
+        thinning = max(int(chosen.known.sum()) // wanted, 1) if examples.classes else 1
+        return Excerpt(chosen.without(np.cumsum(chosen.known) % thinning > 0), rows, thinning)
+
+    def levelled(self, outputs: np.ndarray) -> np.ndarray:
+        """In the units that errors count in: deviations of a target, or a class's rough probability."""
+        if self.examples.classes:
+            return softmax(_SHARPNESS * outputs, axis=-1) * np.sqrt(2 * self.examples.classes)
+        return outputs * self.target_scale.factor
 
     def error(self, outputs: np.ndarray, wanted: np.ndarray) -> float:
-        """The mean square, over the targets' variance. A class's score may overshoot at no cost."""
-        outputs = np.clip(outputs, -1, 1) if self.examples.classes else outputs
-        error = float(np.mean(((outputs - wanted) * self.target_scale.factor) ** 2))
-        return error if error < 1e30 else 1e30
+        return min(1e30, float(np.mean((self.levelled(outputs) - self.levelled(wanted)) ** 2)))
 
     def doubt(self, guesses: np.ndarray) -> float:
-        """From what the folds' models give on unseen input. One that merely memorised disagrees with itself."""
-        guesses = np.clip(guesses, -1, 1) if self.examples.classes else guesses
-        return _DOUBT * self.error(guesses, guesses.mean(axis=0))
+        """From the folds' outputs on unseen input. A model that merely memorised disagrees with itself."""
+        return min(1e30, _DOUBT * float(self.levelled(guesses).var(axis=0).mean()))
+
+    def residuals(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """At these rows of the last excerpt."""
+        return self.levelled(outputs[rows]) - self.levelled(self.last.examples.wanted(rows))
 
 
-def folds(known: np.ndarray, longest: float = np.inf) -> np.ndarray:
-    """Each row's fold, or -1 if it is not fitted. Blocks of at most `longest` fitted rows take turns."""
-    block = max(min(known.sum() / _BLOCKS, longest), 1)
-    return np.where(known, (np.cumsum(known) - 1) // block % FOLDS, -1).astype(int)
+def independent(residuals: np.ndarray) -> float:
+    """How many independent errors they are worth: their count, over their summed squared autocorrelations."""
+    power = np.abs(np.fft.rfft(residuals, 2 * len(residuals), axis=0)) ** 2
+    covariance = np.fft.irfft(power.sum(axis=1))[: len(residuals) // 8 + 1]
+    return len(residuals) / (
+        float(2 * np.sum((covariance / covariance[0]) ** 2) - 1) if covariance[0] else 1.0
+    )
+
+
+def folds(examples: Examples, longest: float = np.inf) -> np.ndarray:
+    """Each row's fold, or -1 if it is not fitted. Blocks of at most `longest` fitted rows take turns.
+
+    Each class is cut on its own, as it may have been recorded in one piece.
+    """
+    result = np.full(len(examples), -1)
+    kinds = [examples.targets[:, 0] == each for each in range(examples.classes)] or [examples.known]
+    for rows in map(np.flatnonzero, kinds):
+        length = max(min(len(rows) / (FOLDS if examples.classes else _BLOCKS), longest), 1)
+        blocks = np.arange(len(rows)) // length
+        # The order shifts, so that a repeated test does not put the same phase in one fold each time.
+        result[rows] = (blocks + 2 * (blocks // FOLDS)) % FOLDS
+    return result
 
 
 def _cut(first: int, end: int, length: int) -> list[tuple[int, int]]:

@@ -7,23 +7,24 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from streamrk.frontend.filters import Filters
-from streamrk.train.sensors.ground import FOLDS, Candidate, Ground
+from streamrk.train.sensors.ground import FOLDS, Candidate, Ground, independent
 from streamrk.train.sensors.terms import Score, TapeDesign, Term, low_passed
 from streamrk.train.tape.search import IN_A_ROUND, between, evolve, kernel_at
 
 _TRIAL_CELLS = 256
-_LINEAR_SETTINGS, _TAPE_SETTINGS = 4, 10  # after them, a point has one relevance for each channel
+_LINEAR_SETTINGS, _TAPE_SETTINGS = 3, 9  # after them, a point has one relevance for each channel
 _MOST_LINEAR_COLUMNS = 160
 _DROPPED = 0.25  # a relevance below this leaves the channel out
-_TOLL = 0.01  # of the error, for each channel that is used
+# Each channel that is used must earn a share of the error: what luck gives, over the independent errors.
+_LUCKY_GAIN, _TOLLS = 5.0, (0.01, 0.15)
 _WORTH_DOUBLING = 0.97
 
 
-def plain_linear_error(ground: Ground) -> float:
+def plain_linear(ground: Ground) -> Score:
     """Of a linear model on each frame alone."""
     sizes = np.full((1, ground.examples.frames.shape[1]), 0.1)
     basis = low_passed(ground, ground.last.examples, np.zeros(0), np.ones((1, 1)), sizes)
-    return Term(ground, ground.last, basis).score(1.0).error
+    return Term(ground, ground.last, basis).score(1.0)
 
 
 class TermSearch:
@@ -31,17 +32,20 @@ class TermSearch:
 
     def __init__(self, ground: Ground, number: int) -> None:
         self._ground, effort, seed = ground, ground.effort, ground.seed * ground.effort.searches + number
-        self._excerpt = ground.excerpt(max(2 * effort.first_rows, 1500 * min(ground.examples.classes, 16)))
+        self._excerpt = ground.excerpt(max(2 * effort.first_rows, 500 * min(ground.examples.classes, 16)))
         # Scores leave one fold out, which then shows how much of the winner's lead was luck.
         self._blind = number % FOLDS if effort.searches >= FOLDS else -1
         self._channels = channels = ground.examples.frames.shape[1]
+        outputs = plain_linear(ground).outputs
+        count = independent(ground.residuals(outputs, np.flatnonzero(~np.isnan(outputs[:, 0]))))
+        self._toll = float(np.clip(_LUCKY_GAIN / count, *_TOLLS)) * min(1, 8 / channels)
         self._slowest = float(np.clip(ground.length / 12, 2, 1000))
         prepare = functools.partial(self._with_relevance, np.ones(channels))
         rounds = int(np.clip(effort.seconds, 3, 6 if channels == 1 else 12))
         (self._linear_score, self._linear_point), *_ = evolve(
             self._try_linear, _LINEAR_SETTINGS + channels, rounds, seed, prepare
         )
-        trial_seconds = 0.02 + len(self._excerpt.rows) * 5e-6
+        trial_seconds = 0.02 + self._excerpt.known.sum() * 4e-6 + len(self._excerpt.rows) * 1e-6
         rounds = int(np.clip(effort.seconds / effort.searches / trial_seconds / IN_A_ROUND, 4, 80))
         prepare = functools.partial(self._with_relevance, self._linear_point[_LINEAR_SETTINGS:])
         self._trials = evolve(self._try_tape, _TAPE_SETTINGS + channels, rounds, seed, prepare)
@@ -51,9 +55,7 @@ class TermSearch:
         return self._trials[0][0][0]
 
     def linear(self) -> tuple[Term, Score]:
-        term = Term(
-            self._ground, self._ground.last, self._basis(self._linear_point), _persistence(self._linear_point)
-        )
+        term = Term(self._ground, self._ground.last, self._basis(self._linear_point))
         return term, term.score(self._linear_score[1], self._blind)
 
     def finalists(self) -> list[Callable[[], tuple[Term, Score]]]:
@@ -85,13 +87,11 @@ class TermSearch:
 
     def _tolled(self, score: Score, point: np.ndarray) -> tuple[float, float]:
         used = np.count_nonzero(self._relevance(point))
-        return score.error * (1 + _TOLL * used * min(1, 8 / self._channels)), score.ridge
+        return score.error * (1 + self._toll * used), score.ridge
 
     def _try_linear(self, point: np.ndarray) -> tuple[float, float]:
         return self._tolled(
-            Term(self._ground, self._excerpt, self._basis(point), _persistence(point)).score(
-                1.0, self._blind
-            ),
+            Term(self._ground, self._excerpt, self._basis(point)).score(1.0, self._blind),
             point,
         )
 
@@ -100,7 +100,7 @@ class TermSearch:
 
     def _basis(self, point: np.ndarray, strength: float = 1.0) -> Filters:
         """Sections from fast to slow, whose delays add up to the reach."""
-        reach, count, fading = point[1:_LINEAR_SETTINGS]
+        reach, count, fading = point[:_LINEAR_SETTINGS]
         reach = between(1, self._slowest, reach)
         count = min(round(between(1, 40, count)), round(reach), _MOST_LINEAR_COLUMNS // self._channels)
         growth = np.arange(1, count + 1) ** 1.5
@@ -116,7 +116,7 @@ class TermSearch:
 
     def _term(self, point: np.ndarray) -> Term:
         family, scale, memory, stride, run_length, slowness, balance, smoothing, linear = point[
-            1:_TAPE_SETTINGS
+            :_TAPE_SETTINGS
         ]
         if slowness < 0.35:
             rates, mixing, sizes = np.zeros(0), np.ones((1, 1)), np.ones(1)
@@ -137,25 +137,20 @@ class TermSearch:
             min(_TRIAL_CELLS, self._ground.effort.cells),
         )
         basis = self._basis(self._linear_point, between(1e-3, 10, linear)) if linear > 0.2 else None
-        return Term(self._ground, self._excerpt, basis, _persistence(point), design)
-
-
-def _persistence(point: np.ndarray) -> float:
-    return 1 - between(1, 0.02, max(0.0, 2 * point[0] - 1))
+        return Term(self._ground, self._excerpt, basis, design)
 
 
 def candidates(finalists: Sequence[tuple[Term, Score]]) -> list[Candidate]:
-    """Of one kind, from all the searches. By as much as they do worse on their blind folds, each is doubted."""
-    seen, blind = (
-        sum(errors)
-        for errors in zip(*((score.error - score.doubt, score.blind_error) for _, score in finalists))
-    )
+    """Of one kind, from all the searches. Each is doubted by as much as they all fall off on blind folds."""
+    seen = sum(score.error - score.doubt for _, score in finalists)
+    blind = sum(score.blind_error for _, score in finalists)
     luck = max(blind / (seen + 1e-300) - 1, 0) * (FOLDS - 1) / FOLDS
     return [
         Candidate(
             score.outputs,
             score.doubt + luck * (score.error - score.doubt),
             functools.partial(term.finished, score.ridge),
+            has_tape=bool(term.design),
         )
         for term, score in finalists
     ]

@@ -14,7 +14,7 @@ from streamrk.model.hopped import Hopped
 from streamrk.model.rebuild import renumbered
 from streamrk.train.examples import Examples
 from streamrk.train.sensors.ground import Ground
-from streamrk.train.sensors.search import plain_linear_error
+from streamrk.train.sensors.search import plain_linear
 from streamrk.train.tape.selection import standardiser
 
 _WINDOWS = 16, 32, 64, 128, 256, 512, 1024, 2048, 4096
@@ -68,7 +68,7 @@ def best_spectra(ground: Ground, rate: float | None, window: int | None, hop: in
     tried = (Spectra.of(ground.examples, rate, each, hop) for each in windows)
     usable = (each for each in tried if each.examples.known.sum() >= _FEWEST_FRAMES)
     best = min(
-        usable, key=lambda each: plain_linear_error(Ground(each.examples, ground.effort, 0)), default=None
+        usable, key=lambda each: plain_linear(Ground(each.examples, ground.effort, 0)).error, default=None
     )
     if best is None:
         raise ValueError(

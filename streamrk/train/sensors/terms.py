@@ -111,14 +111,13 @@ class Term:
     ground: Ground
     excerpt: Excerpt
     basis: Filters | None
-    persistence: float = 0.0  # of an error from row to row. Only what is new in it is fitted.
     design: TapeDesign | None = None
 
     def score(self, ridge: float, blind: int = -1) -> Score:
-        """The error on held-out folds other than `blind`, at the best ridge that is downhill from this one."""
+        """The error on held-out folds other than `blind`, at the best ridge downhill from this one."""
         examples = self.ground.washed(self.excerpt.examples)
         known, (values, penalty, _) = np.flatnonzero(examples.known), self._columns()
-        wanted, fold_of = examples.wanted(known), folds(examples.known)[known]
+        wanted, fold_of = examples.wanted(known), folds(examples)[known]
         table = np.concatenate([block for _, block in _blocks(values, examples)])
         unseen = replace(examples, frames=self.excerpt.unseen)
         probes = np.concatenate([block[::4].copy() for _, block in _blocks(values, unseen)])
@@ -126,7 +125,7 @@ class Term:
         edges = np.flatnonzero(np.diff(fold_of, prepend=-1, append=-1))
         blocks = list(itertools.starmap(slice, itertools.pairwise(edges)))
         for block in blocks:
-            self._add(sums[fold_of[block.start]], table[block], wanted[block])
+            sums[fold_of[block.start]].add(table[block], wanted[block])
         others = [
             functools.reduce(NormalEquations.__add__, sums[:at] + sums[at + 1 :]) for at in range(FOLDS)
         ]
@@ -160,8 +159,8 @@ class Term:
         examples, (values, penalty, tape) = self.ground.washed(self.ground.examples), self._columns()
         sums = NormalEquations.empty(len(penalty), len(self.ground.target_scale.offset))
         for rows, block in _blocks(values, examples):
-            self._add(sums, block, examples.wanted(rows))
-        weights, bias = (share * each for each in sums.solve(ridge * penalty))
+            sums.add(block, examples.wanted(rows))
+        weights, bias = (share * each for each in sums.solve(ridge * self.excerpt.thinning * penalty))
         terms: list[Stage] = []
         if self.basis:
             linear, weights = np.split(weights, [len(self.basis.bias)])
@@ -180,13 +179,6 @@ class Term:
         parts += [(tape.values(), tape.penalty)] if tape else []
         stages, penalties = zip(*parts, strict=True)
         return Beside(stages) if len(stages) > 1 else stages[0], block_diag(*penalties), tape
-
-    def _add(self, sums: NormalEquations, values: np.ndarray, wanted: np.ndarray) -> None:
-        if self.persistence and len(values) > 1:
-            values, wanted = (
-                each[:-1] + np.diff(each, axis=0) / (1 - self.persistence) for each in (values, wanted)
-            )
-        sums.add(values, wanted)
 
 
 def _blocks(stage: Stage, examples: Examples) -> Iterator[tuple[np.ndarray, np.ndarray]]:
