@@ -108,7 +108,7 @@ def test_whitening_changes_no_output():
     assert_allclose(np.cov(after[1].values[:, :2].T), np.eye(2), atol=1e-6)
 
 
-@pytest.mark.parametrize(("cubic", "is_kept"), [(-0.002, True), (0.09, False)])
+@pytest.mark.parametrize(("cubic", "is_kept"), [(-0.002, True), (0.06, False)])
 def test_a_loop_that_a_shock_would_trap_is_not_kept(cubic, is_kept):
     """s' = 0.9 s + 0.1 x + cubic·s³ is calm on its data. But a softening spring has a point of no return."""
     frames = np.random.default_rng(0).normal(size=(1500, 1))

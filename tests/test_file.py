@@ -28,7 +28,7 @@ def resealed(document):
     return body + hashlib.sha256(body).digest()
 
 
-@pytest.mark.parametrize("name", ["v1-audio", "v1-sensor"])
+@pytest.mark.parametrize("name", ["v1-audio", "v1-sensor", "v2-sensor"])
 def test_golden_files_open_and_give_their_recorded_outputs(name):
     model, record = streamrk.load(GOLDEN / f"{name}.msgpack"), np.load(GOLDEN / f"{name}.npz")
     stream = model.stream(state=(GOLDEN / f"{name}.snapshot").read_bytes())
@@ -113,7 +113,7 @@ ODD += [
 ]
 
 
-@pytest.mark.parametrize("name", ["v1-audio", "v1-sensor"])
+@pytest.mark.parametrize("name", ["v1-audio", "v1-sensor", "v2-sensor"])
 @pytest.mark.parametrize("suffix", ["msgpack", "snapshot"])
 def test_inconsistent_content_with_a_valid_checksum_is_refused_or_harmless(name, suffix):
     original, model = (GOLDEN / f"{name}.{suffix}").read_bytes(), streamrk.load(GOLDEN / f"{name}.msgpack")

@@ -60,8 +60,10 @@ def _recovers(stage: Feedback, states: np.ndarray, frames: np.ndarray) -> bool:
     random = np.random.default_rng(0)
     firsts, others = random.integers(len(frames), size=(2, _KICKS))
     usual = frames[(firsts[:, None] + np.arange(_AFTER_A_KICK)) % len(frames)]
-    burst = usual * np.where(np.arange(_AFTER_A_KICK) < _BURST, 3, 1)[:, None]
-    wild = 2 * np.abs(states).max(axis=0) * random.uniform(-1, 1, (_KICKS, stage.size))
+    # The shocks grow from mild to the limits, where a glitch such as 9999 puts the state.
+    loudness, wildness = np.geomspace(2, 1e3, _KICKS)[:, None], np.linspace(0.2, 1.5, _KICKS)[:, None]
+    burst = usual * np.where(np.arange(_AFTER_A_KICK) < _BURST, loudness, 1)[:, :, None]
+    wild = wildness * stage.limits[: stage.size] * random.uniform(-1, 1, (_KICKS, stage.size))
     slots = np.repeat(np.arange(_KICKS), _AFTER_A_KICK)
 
     def ending(starts: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -75,4 +77,4 @@ def _recovers(stage: Feedback, states: np.ndarray, frames: np.ndarray) -> bool:
         np.sqrt(np.mean((ending(*each) - calm) ** 2, axis=(1, 2))).max()
         for each in ((states[others], usual), (wild, burst))
     )
-    return bool(ordinary < 5 and shocked < 3 * ordinary + 0.1)
+    return bool(ordinary < 5 and shocked < (_STATE_ROOM + 3) * ordinary + 0.1)
