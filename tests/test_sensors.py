@@ -15,6 +15,8 @@ from sklearn.base import clone
 import streamrk
 from streamrk import SensorClassifier, SensorRegressor
 from streamrk.cli import main
+from streamrk.train.examples import Examples
+from streamrk.train.feedback.heat import Heat
 from streamrk.train.sensors import ground
 from tools.sensors.plants import simulate
 
@@ -220,3 +222,17 @@ def test_cells_know_their_rows_in_a_table_of_interleaved_groups(tmp_path, capsys
     command(capsys, "train", tmp_path / "log.csv", *options)
     (tape,) = streamrk.load(tmp_path / "m.msgpack").stages
     assert_allclose(tape.frames[:, 0], x[tape.origins])
+
+
+@pytest.mark.parametrize("rows", [100, 3751, 9000, 21_334, 65_062])
+def test_every_heat_holds_every_fold_whatever_the_length(rows):
+    examples = Examples(signal(rows, 1), signal(rows, 1, 1), np.zeros(1, int))
+    for effort in ground.EFFORTS.values():
+        tried = ground.Ground(examples, effort, 0)
+        assert set(Heat(tried, tried.excerpt(effort.first_rows)).folds) >= {0, 1, 2, 3}
+
+
+def test_classes_recorded_one_after_another_are_in_every_fold():
+    labels = np.repeat([0.0, 1, 2], [500, 40, 300])[:, None]
+    folds = ground.folds(Examples(signal(840), labels, np.array([0, 500, 540]), 3))
+    assert len(set(zip(folds, labels[:, 0], strict=True))) == 12

@@ -24,15 +24,13 @@ class Fit:
     damping: float = 1e-2
 
 
-def work(fit: Fit, rows: int) -> float:
+def work(fit: Fit, course: Course) -> float:
     """About the seconds that a step takes on one fast core. Budgets count this, so results repeat."""
     count, size = sum(part.size for part in fit.weights), fit.weights.size
-    targets = len(fit.weights.linear) - size
-    return (
-        3e-4
-        + 2e-8 * count**2
-        + rows * 1e-9 * (300 + count * (0.02 * count * targets + 0.035 * (size + 2) ** 2))
-    )
+    rows, targets = course.examples.targets.shape
+    for_a_row = 1e-9 * (300 + count * (0.02 * count * targets + 0.035 * (size + 2) ** 2))
+    for_a_sequence = 4e-5 + 4e-9 * count**2
+    return 2.6e-4 + 1.6e-8 * count**2 + rows * for_a_row + len(course.design) * for_a_sequence
 
 
 def _weighing(course: Course, fitted: np.ndarray, persistence: float) -> np.ndarray:

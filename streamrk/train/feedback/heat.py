@@ -54,8 +54,7 @@ class Heat:
         affordable = min(5 * first_rows, _ROWS_A_SECOND * ground.effort.seconds)
         count = int(np.clip(affordable // ground.examples.known.sum(), 1, FOLDS))
         self.held = [(fold + 2) % FOLDS for fold in range(count)]
-        # The blocks are short enough for the first heat, and keep their places in the later ones.
-        self.folds = folds(ground.examples, first_rows / 6)[excerpt.rows]
+        self.folds = folds(examples, first_rows / 6)
         if count == 1 and (peaks := _peaks(examples)).mean() < _MOST_PEAKS:
             self.folds[peaks] = _PEAK
         if not ground.has_many:
@@ -80,7 +79,7 @@ class Heat:
         """Train entries from the front until the work is spent. Gives the best of each family, best first."""
         taken: list[Entry] = []
         for entry in entries:
-            seconds -= steps * len(self.held) * work(entry.fits[0], len(self.folds))
+            seconds -= steps * len(self.held) * work(entry.fits[0], self.course)
             if seconds < 0 and len(taken) >= fewest and len(taken) % 2 == 0:
                 break
             taken.append(entry)

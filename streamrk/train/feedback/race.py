@@ -76,7 +76,7 @@ class Race:
         yield from sorted(parents, key=lambda parent: parent.rank)[:2]
         # Each size gets a share of the work by how well it did.
         ranks = np.array([parent.rank for parent in parents]) + 1e-12
-        costs = np.array([work(parent.fits[0], len(self._heat.folds)) for parent in parents])
+        costs = np.array([work(parent.fits[0], self._heat.course) for parent in parents])
         chances = (0.15 + (ranks.min() / ranks) ** 2) / costs
         for family in itertools.count():
             parent = parents[self._random.choice(len(parents), p=chances / chances.sum())]
@@ -98,4 +98,6 @@ class Race:
 def _candidate(ground: Ground, heat: Heat, entry: Entry) -> Candidate:
     stage = refitted(heat.course, entry.fits)
     outputs = heat.outputs(entry) / ground.target_scale.factor + ground.target_scale.offset
-    return Candidate(outputs, entry.doubt, functools.partial(in_units, stage, ground))
+    return Candidate(
+        outputs, entry.doubt, functools.partial(in_units, stage, ground), ground.freedom * bool(stage.cells)
+    )

@@ -11,7 +11,6 @@ from streamrk.frontend.filters import Filters
 from streamrk.model.compose import Sum
 from streamrk.train.sensors.ground import Candidate, Ground, independent
 
-_TAPE_FREEDOM = 150.0  # independent errors, at which a tape's many weights double its error on new data
 _LUCK = 200.0  # independent errors, at which a candidate's own score counts half
 _NEGLIGIBLE = 0.015  # a change to the prediction, as a share of its squared error
 
@@ -29,7 +28,7 @@ def shares(ground: Ground, candidates: Sequence[Candidate]) -> np.ndarray:
     errors = flat @ flat.T / flat.shape[1] + np.diag([each.doubt / 2 for each in candidates])
     # The winner of a long search on few independent errors was partly lucky, so the shares spread out.
     count = independent(residuals[np.diag(errors).argmin()])
-    factors = np.sqrt([1 + each.has_tape * _TAPE_FREEDOM / count for each in candidates])
+    factors = np.sqrt([1 + each.freedom / count for each in candidates])
     costs = errors * np.outer(factors, factors)
     costs += np.diag(np.diag(costs) * _LUCK / count + 1e-20)
     whole = best = _least(costs, np.arange(len(candidates)))

@@ -20,8 +20,9 @@ _BLOCKS = 8
 _CLASS_SPREAD = 8
 _DOUBT = 2.0  # the weight of the folds' disagreement, beside their error
 _SHARPNESS = 3.0  # from scores near ±1 to probabilities
+_FREEDOM_OF_A_CHANNEL = 40.0
 _DRIFT = 2.5
-_STRETCHES, _SHORTEST_STRETCH = 4, 1000
+_STRETCHES, _SHORTEST_STRETCH, _LONG_STRETCH = (4, 16), 1000, 40_000
 
 
 class Effort(NamedTuple):
@@ -78,7 +79,7 @@ class Candidate(NamedTuple):
     )  # on the last excerpt, each from a fit that did not see that row; NaN if there is none
     doubt: float
     finish: Callable[[float], Stage]  # fits it on all rows, and scales it by its share
-    has_tape: bool = False
+    freedom: float = 0.0  # independent errors, at which its error on new data is taken to be double
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,11 @@ class Ground:
     def washout(self) -> int:
         return 0 if self.has_many else min(100, self.length // 25)
 
+    @property
+    def freedom(self) -> float:
+        """Of any non-linear term. The more channels, the surer that new input lies where training had none."""
+        return _FREEDOM_OF_A_CHANNEL * max(int(np.count_nonzero(self.scale.factor)) - 1, 0)
+
     def washed(self, examples: Examples) -> Examples:
         washed = examples.washed_out(self.washout)
         return washed if 2 * washed.known.sum() > examples.known.sum() else examples
@@ -122,13 +128,18 @@ class Ground:
     def last(self) -> Excerpt:
         return self.excerpt(self.effort.last_rows)
 
+    @functools.cached_property
+    def widest(self) -> Excerpt:
+        return self.excerpt(3 * self.effort.last_rows)
+
     def excerpt(self, size: int) -> Excerpt:
         """About `size` fitted rows. In few sequences, stretches keep their starts and grow till they join."""
         examples, spans = self.examples, self.examples.spans
         sparseness = min(len(examples) / examples.known.sum(), 10)
         # Classes come in turns and change slowly, so they get more stretches, and fit only some of the rows.
-        wanted, stretches = size, _STRETCHES * (_CLASS_SPREAD if examples.classes else 1)
-        size = int(size * sparseness * stretches / _STRETCHES)
+        wanted, spread = size, _CLASS_SPREAD if examples.classes else 1
+        stretches = spread * int(np.clip(len(examples) // _LONG_STRETCH, *_STRETCHES))
+        size = int(size * sparseness * spread)
         is_whole = 1.25 * size >= len(examples)
         if self.has_many:
             count = len(spans) if is_whole else max(size * len(spans) // len(examples), MANY_SEQUENCES)

@@ -17,6 +17,8 @@ _MOST_LINEAR_COLUMNS = 160
 _DROPPED = 0.25  # a relevance below this leaves the channel out
 # Each channel that is used must earn a share of the error: what luck gives, over the independent errors.
 _LUCKY_GAIN, _TOLLS = 5.0, (0.01, 0.15)
+_FREEDOM_OF_A_TAPE = 150.0  # for its many weights
+_PRODUCTS_A_SECOND = 5e9  # of the search's work, that one tape's normal equations may take
 _WORTH_DOUBLING = 0.97
 
 
@@ -46,6 +48,7 @@ class TermSearch:
             self._try_linear, _LINEAR_SETTINGS + channels, rounds, seed, prepare
         )
         trial_seconds = 0.02 + self._excerpt.known.sum() * 4e-6 + len(self._excerpt.rows) * 1e-6
+        trial_seconds += len(self._excerpt.examples.starts) * 2e-4
         rounds = int(np.clip(effort.seconds / effort.searches / trial_seconds / IN_A_ROUND, 4, 80))
         prepare = functools.partial(self._with_relevance, self._linear_point[_LINEAR_SETTINGS:])
         self._trials = evolve(self._try_tape, _TAPE_SETTINGS + channels, rounds, seed, prepare)
@@ -67,6 +70,8 @@ class TermSearch:
     def _grown(self, ridge: float, point: np.ndarray) -> tuple[Term, Score]:
         term = dataclasses.replace(self._term(point), excerpt=self._ground.last)
         score, most = term.score(ridge, self._blind), self._ground.effort.cells
+        rows = int(term.excerpt.known.sum())
+        most = min(most, int((_PRODUCTS_A_SECOND * self._ground.effort.seconds / rows) ** 0.5))
         while term.design and term.design.cells < min(most, len(term.excerpt.rows)):
             design = dataclasses.replace(term.design, cells=min(2 * term.design.cells, most))
             larger = dataclasses.replace(term, design=design)
@@ -150,7 +155,7 @@ def candidates(finalists: Sequence[tuple[Term, Score]]) -> list[Candidate]:
             score.outputs,
             score.doubt + luck * (score.error - score.doubt),
             functools.partial(term.finished, score.ridge),
-            has_tape=bool(term.design),
+            term.ground.freedom + _FREEDOM_OF_A_TAPE if term.design else 0.0,
         )
         for term, score in finalists
     ]

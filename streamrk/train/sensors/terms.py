@@ -1,7 +1,7 @@
 """Terms without feedback: a linear map of low-pass states, and a tape beside it. They are fitted together."""
 
 import functools
-import itertools
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from streamrk.train.tape.selection import Layout, all_runs, spread_runs
 _ROOM = 1.15  # a tape's input is clipped at this times the most seen: extrapolating is the linear term's job
 _LEAST_RIDGE, _MOST_RIDGE, _RIDGE_STEP = 1e-9, 1e6, 8
 _LONGEST_PAST = 1000
+_KEPT_VALUES, _PROBES = 30_000_000, 2000
 
 
 def low_passed(
@@ -116,31 +117,38 @@ class Term:
     def score(self, ridge: float, blind: int = -1) -> Score:
         """The error on held-out folds other than `blind`, at the best ridge downhill from this one."""
         examples = self.ground.washed(self.excerpt.examples)
-        known, (values, penalty, _) = np.flatnonzero(examples.known), self._columns()
-        wanted, fold_of = examples.wanted(known), folds(examples)[known]
-        table = np.concatenate([block for _, block in _blocks(values, examples)])
-        unseen = replace(examples, frames=self.excerpt.unseen)
-        probes = np.concatenate([block[::4].copy() for _, block in _blocks(values, unseen)])
-        sums = [NormalEquations.empty(len(penalty), wanted.shape[1]) for _ in range(FOLDS)]
-        edges = np.flatnonzero(np.diff(fold_of, prepend=-1, append=-1))
-        blocks = list(itertools.starmap(slice, itertools.pairwise(edges)))
-        for block in blocks:
-            sums[fold_of[block.start]].add(table[block], wanted[block])
-        others = [
-            functools.reduce(NormalEquations.__add__, sums[:at] + sums[at + 1 :]) for at in range(FOLDS)
-        ]
-        is_blind = fold_of == blind
+        (values, penalty, _), fold_of = self._columns(), folds(examples)
+        width = len(self.ground.target_scale.offset)
+        # A small table is kept. A large one costs less to compute again than its normal equations did.
+        kept = list(_blocks(values, examples)) if examples.known.sum() * len(penalty) < _KEPT_VALUES else None
+        sums = [NormalEquations.empty(len(penalty), width) for _ in range(FOLDS)]
+        for rows, block in kept or _blocks(values, examples):
+            for fold in np.unique(fold_of[rows]):
+                own = fold_of[rows] == fold
+                sums[fold].add(block[own], examples.wanted(rows[own]))
+        others = [functools.reduce(operator.add, sums[:at] + sums[at + 1 :]) for at in range(FOLDS)]
+        skipped = np.cumsum(examples.known) % max(examples.known.sum() // _PROBES, 4) != 1
+        unseen = replace(examples, frames=self.excerpt.unseen).without(skipped)
+        probes = np.concatenate([block for _, block in _blocks(values, unseen)])
+        seen, hidden = (
+            np.flatnonzero(examples.known & rows) for rows in (fold_of != blind, fold_of == blind)
+        )
 
         def at(ridge: float) -> Score:
-            solutions = [each.solve(ridge * penalty) for each in others]
-            outputs = np.full((len(examples), wanted.shape[1]), np.nan)
-            for block in blocks:
-                weights, bias = solutions[fold_of[block.start]]
-                outputs[known[block]] = table[block] @ weights + bias
-            doubt = self.ground.doubt(np.array([probes @ weights + bias for weights, bias in solutions]))
+            weights, biases = map(
+                np.array, zip(*(each.solve(ridge * penalty) for each in others), strict=True)
+            )
+
+            def by_every_fold(block: np.ndarray) -> np.ndarray:
+                return (block @ np.hstack(list(weights))).reshape(len(block), FOLDS, width) + biases
+
+            outputs = np.full((len(examples), width), np.nan)
+            for rows, block in kept or _blocks(values, examples):
+                outputs[rows] = by_every_fold(block)[np.arange(len(rows)), fold_of[rows]]
+            doubt = self.ground.doubt(by_every_fold(probes).swapaxes(0, 1))
             error, blind_error = (
-                self.ground.error(outputs[known[rows]], wanted[rows]) if rows.any() else 0.0
-                for rows in (~is_blind, is_blind)
+                self.ground.error(outputs[rows], examples.wanted(rows)) if len(rows) else 0.0
+                for rows in (seen, hidden)
             )
             return Score(error + doubt, ridge, outputs, doubt, blind_error)
 
@@ -155,12 +163,16 @@ class Term:
         return best
 
     def finished(self, ridge: float, share: float) -> Stage:
-        """Fitted on every row of the training data, block by block."""
-        examples, (values, penalty, tape) = self.ground.washed(self.ground.examples), self._columns()
+        """Fitted on all folds, and on more rows if there are more."""
+        excerpt, (values, penalty, tape) = self.ground.widest, self._columns()
+        examples, ridge = (
+            self.ground.washed(excerpt.examples),
+            ridge * self.excerpt.thinning / excerpt.thinning,
+        )
         sums = NormalEquations.empty(len(penalty), len(self.ground.target_scale.offset))
         for rows, block in _blocks(values, examples):
             sums.add(block, examples.wanted(rows))
-        weights, bias = (share * each for each in sums.solve(ridge * self.excerpt.thinning * penalty))
+        weights, bias = (share * each for each in sums.solve(ridge * penalty))
         terms: list[Stage] = []
         if self.basis:
             linear, weights = np.split(weights, [len(self.basis.bias)])
