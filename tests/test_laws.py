@@ -215,7 +215,7 @@ def test_a_huge_value_is_refused_in_a_channel_that_was_constant():
 @pytest.mark.parametrize("name", KERNELS)
 @pytest.mark.parametrize("limit", [0.1, 1e3, 1e12])
 def test_a_blend_is_undone_if_a_tape_after_its_filters_refuses(name, limit):
-    filters = dataclasses.replace(random_filters(2, 3), limit=limit)
+    filters = dataclasses.replace(random_filters(2, 3), limits=np.full(3, limit))
     model = sensor_model(Chain((filters, random_tape(KERNELS[name], 20, 3, 1, 2, "float64"))))
     stream, refused = model.stream(), 0
     for frame in signal(30) * np.geomspace(0.01, 1e20, 30)[:, None]:

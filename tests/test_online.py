@@ -23,8 +23,8 @@ def hopped_classifier():
 MORE = {
     "blend": blended_model,
     "hopped-classifier": hopped_classifier,
-    "linear": lambda: sensor_model(dataclasses.replace(random_filters(2, 1), limit=1e200)),
-    "clipped": lambda: sensor_model(dataclasses.replace(random_filters(2, 1), limit=0.5)),
+    "linear": lambda: sensor_model(dataclasses.replace(random_filters(2, 1), limits=np.full(1, 1e200))),
+    "clipped": lambda: sensor_model(dataclasses.replace(random_filters(2, 1), limits=np.full(1, 0.5))),
 }
 
 

@@ -136,7 +136,7 @@ class Ground:
         """About `size` fitted rows. In few sequences, stretches keep their starts and grow till they join."""
         examples, spans = self.examples, self.examples.spans
         sparseness = min(len(examples) / examples.known.sum(), 10)
-        # Classes come in turns and change slowly, so they get more stretches, and fit only some of the rows.
+        # Classes come in turns and change slowly, so they get more stretches, and fit only some rows.
         wanted, spread = size, _CLASS_SPREAD if examples.classes else 1
         stretches = spread * int(np.clip(len(examples) // _LONG_STRETCH, *_STRETCHES))
         size = int(size * sparseness * spread)
