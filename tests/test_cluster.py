@@ -190,6 +190,14 @@ def test_training_gives_the_local_model(kernel, frames, deaths, client, tmp_path
     assert_allclose(estimator.predict(unseen), local, atol=1e-7)
 
 
+def test_the_sensor_search_gives_the_local_model_though_a_worker_is_killed(client, tmp_path):
+    (x, y), unseen, estimator = plant(300), plant(300, seed=9)[0], streamrk.SensorRegressor(effort="quick")
+    local = estimator.fit(x, y).predict(unseen)
+    with on_workers(client, tmp_path, deaths=1):
+        estimator.fit(x, y)
+    assert_allclose(estimator.predict(unseen), local, atol=1e-7)
+
+
 def test_a_job_outlives_all_the_workers_that_held_it(client, tmp_path):
     data = np.arange(100_000)
     with on_workers(client, tmp_path, deaths=2):

@@ -11,11 +11,11 @@ from samples import KERNELS, random_feedback, sensor_model, signal
 from streamrk.kernels import Gaussian, Polynomial
 from streamrk.model.feedback import Feedback
 from streamrk.train.examples import Examples
-from streamrk.train.feedback import designs, linear
-from streamrk.train.feedback.bounds import bounded
-from streamrk.train.feedback.descent import descend
-from streamrk.train.feedback.slopes import gauss_newton
-from streamrk.train.feedback.weights import Course
+from streamrk.train.sensors.feedback import designs, linear
+from streamrk.train.sensors.feedback.bounds import bounded
+from streamrk.train.sensors.feedback.descent import descend
+from streamrk.train.sensors.feedback.slopes import gauss_newton
+from streamrk.train.sensors.feedback.weights import Course
 
 
 @pytest.mark.parametrize("name", KERNELS)

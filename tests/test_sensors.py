@@ -16,8 +16,8 @@ import streamrk
 from streamrk import SensorClassifier, SensorRegressor
 from streamrk.cli import main
 from streamrk.train.examples import Examples
-from streamrk.train.feedback.heat import Heat
-from streamrk.train.sensors import ground
+from streamrk.train.sensors import excerpts, ground
+from streamrk.train.sensors.feedback.heat import Heat
 from tools.sensors.plants import simulate
 
 QUICK = ground.EFFORTS["quick"]
@@ -234,5 +234,34 @@ def test_every_heat_holds_every_fold_whatever_the_length(rows):
 
 def test_classes_recorded_one_after_another_are_in_every_fold():
     labels = np.repeat([0.0, 1, 2], [500, 40, 300])[:, None]
-    folds = ground.folds(Examples(signal(840), labels, np.array([0, 500, 540]), 3))
+    folds = excerpts.folds(Examples(signal(840), labels, np.array([0, 500, 540]), 3))
     assert len(set(zip(folds, labels[:, 0], strict=True))) == 12
+
+
+@pytest.mark.parametrize("labelled", [slice(57_000, 58_000), slice(4500, None, 900), slice(0, 600)])
+def test_targets_are_found_wherever_they_lie_in_a_long_log(labelled):
+    x, y = signal(60_000, 1), np.full(60_000, np.nan)
+    y[labelled] = 3 * x[labelled, 0]
+    assert nrmse(SensorRegressor(effort="quick").fit(x, y).predict(x[:300]), 3 * x[:300]) < 0.05
+
+
+def test_classes_that_are_each_seen_once_give_a_model():
+    assert SensorClassifier(effort="quick").fit(signal(5), list("abcde")).model_.labels == tuple("abcde")
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_data_frame_s_clock_is_no_input_and_is_checked(library):
+    def frame(seconds, **columns):
+        times = np.datetime64("2026-01-01", "ms") + (1000 * seconds).astype("timedelta64[ms]")
+        return library.DataFrame({"logged": times, "row": np.arange(80), **columns})
+
+    (a, b), ticks = signal(80).T, 2 * np.arange(80)
+    fitted = streamrk.LSSVMRegressor(streamrk.kernels.Linear(1, 0)).fit(frame(ticks, a=a, b=b), a - b)
+    assert (fitted.model_.inputs, fitted.model_.period) == (("a", "b"), 2)
+    assert_allclose(fitted.predict(frame(ticks, B=b, note=["ok"] * 80, a=a)), a - b, atol=1e-4)
+    with pytest.warns(match="were 2 s apart"):
+        fitted.predict(frame(5 * ticks, a=a, b=b))
+    with pytest.warns(match="time jumps after row 39"):
+        fitted.predict(frame(ticks + 60 * (ticks >= 80), a=a, b=b))
+    with pytest.raises(ValueError, match="no column 'b'"):
+        fitted.predict(frame(ticks, a=a))

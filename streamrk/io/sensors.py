@@ -61,8 +61,16 @@ def sampling_period(table: Table, group: str = "") -> float:
     return usual if usual > 0 and np.mean((steps <= 0) | (steps > _JUMP * usual)) < 0.2 else 0.0
 
 
+def periods_differ(period: float, trained: float) -> bool:
+    return bool(period and trained and abs(period / trained - 1) > _PERIOD_TOLERANCE)
+
+
+def are_jumps(steps: np.ndarray, period: float) -> np.ndarray:
+    return (steps > _JUMP * period) | (steps < -period)
+
+
 def check_period(source: str, period: float, trained: float) -> None:
-    if period and trained and abs(period / trained - 1) > _PERIOD_TOLERANCE:
+    if periods_differ(period, trained):
         raise ValueError(
             f"{source} has a row every {period:.4g} s, but training has one every {trained:.4g} s: "
             "resample it, or use --ignore-time"
@@ -175,7 +183,7 @@ class Sequencer:
         midnight = (times < DAY) & (steps < -DAY / 2) & (steps > -DAY) & (steps + DAY <= _JUMP * self._period)
         steps[midnight] += DAY
         self._judge(table.source, runs.groups, steps)
-        jumps = (steps > _JUMP * self._period) | (steps < -self._period)
+        jumps = are_jumps(steps, self._period)
         if count := int(jumps.sum()):
             more = f" and {count - 1} more times" if count > 1 else ""
             jump = f"time jumps by {steps[jumps][0]:.4g} s{more}"

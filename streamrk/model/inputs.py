@@ -38,7 +38,7 @@ def as_frames(model: "Model", block: Any) -> np.ndarray:
     if model.sample_rate:
         return mono(block)
     if hasattr(block, "columns"):
-        block = _by_name(model.inputs, block)
+        block = by_name(model.inputs, block)
     require(not np.iscomplexobj(block), "frames must be real numbers")
     frames, width = np.ascontiguousarray(block, np.float64), len(model.inputs)
     if frames.ndim == 1 and (width == 1 or not len(frames)):
@@ -48,7 +48,7 @@ def as_frames(model: "Model", block: Any) -> np.ndarray:
     return frames
 
 
-def _by_name(inputs: tuple[str, ...], table: Any) -> Any:
+def by_name(inputs: tuple[str, ...], table: Any) -> Any:
     columns = {str(name).casefold(): name for name in table.columns}
     names = [name if name in table.columns else columns.get(name.casefold()) for name in inputs]
     if None not in names:

@@ -1,5 +1,6 @@
 """What all estimators share: scikit-learn's conventions, for rows that are time steps."""
 
+import copy
 import dataclasses
 import numbers
 from collections.abc import Sequence
@@ -14,9 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from streamrk.engine.stage import LARGEST_INPUT, Stage, require
 from streamrk.frontend.context import Extend, Skip
 from streamrk.model.compose import Chain
-from streamrk.model.inputs import default_names
+from streamrk.model.inputs import by_name, default_names
 from streamrk.model.model import Model
 from streamrk.model.probabilities import Softmax, Vote
+from streamrk.train import data_frames
 from streamrk.train.examples import Examples
 from streamrk.train.novelty import fit_watch
 
@@ -104,12 +106,20 @@ class Estimator(BaseEstimator):
             tuple(map(str, names)),
             _target_names(given[0], targets[0].shape[1]),
             labels,
+            period=self._period,
             watch=self.fit_watch(examples),
             errors=self._quantiles,
         )
         return self
 
     def _frames(self, sequence: Any, reset: bool) -> np.ndarray:
+        if reset:
+            self._period = 0.0
+        if data_frames.has_names(sequence) and (reset or hasattr(self, "feature_names_in_")):
+            inputs = tuple(data_frames.inputs_of(sequence) if reset else self.feature_names_in_)
+            period = data_frames.period_of(sequence, inputs, self._period)
+            self._period, sequence = period if reset else self._period, copy.copy(by_name(inputs, sequence))
+            sequence.columns = list(inputs)  # they may have differed in case
         if (isinstance(sequence, list) or hasattr(sequence, "__array__")) and np.asarray(sequence).ndim == 1:
             sequence = np.asarray(sequence)[:, None]
         frames = validate_data(self, sequence, reset=reset, dtype=np.float64, order="C", ensure_min_samples=0)

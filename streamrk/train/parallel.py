@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from streamrk.train.progress import track
 
@@ -93,8 +93,10 @@ def _on_threads(job: Callable[[Item], Result], items: Sequence[Item], room: int)
     if threads <= 1:
         yield from map(job, items)
         return
-    # Cores that get no job are left to BLAS.
-    with threadpool_limits(cores // threads, "blas"), ThreadPoolExecutor(threads) as pool:
+    # Cores that get no job are left to BLAS, as far as the caller allows it threads.
+    blas = ThreadpoolController().select(user_api="blas")
+    spare = min([cores // threads, *(each["num_threads"] for each in blas.info())])
+    with blas.limit(limits=spare), ThreadPoolExecutor(threads) as pool:
         yield from _in_order(lambda item: pool.submit(_alone, job, item), items, min(_AHEAD * threads, room))
 
 

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -13,23 +13,36 @@ from streamrk.io.tables.records import json_cells
 from streamrk.io.tables.spelling import missing_markers
 from streamrk.io.tables.table import Table
 
-if TYPE_CHECKING:
-    import polars as pl
-
 
 def read_table(path: str | os.PathLike[str], *, missing: Sequence[str] = ()) -> Table:
     """Read delimited text, JSON Lines, Parquet or .npy. Cells equal to a `missing` marker have no value."""
     source, data, markers = str(path), Path(path).read_bytes(), missing_markers(missing)
     if data.startswith((b"PAR1", b"\x93NUMPY")):
-        columns = _binary_columns(source, data)
-        rows = max(map(len, columns.values()), default=0)
-        return Table(source, columns, range(1, rows + 1), markers)
+        return _typed_table(source, _binary_frame(source, data), markers)
     text = _decode(source, data)
     if text[:1000].lstrip().startswith(("{", "[{", "[\n")):
         return _read_json_lines(source, text, markers)
     from streamrk.io.tables.delimited import read_delimited
 
     return read_delimited(source, text, markers)
+
+
+def table_of(frame: Any, *, missing: Sequence[str] = ()) -> Table:
+    """From a pandas or polars frame. A pandas index is not a column."""
+    import polars as pl
+
+    if not isinstance(frame, pl.DataFrame):
+        frame = [pl.Series(str(name), _plain_values(column)) for name, column in frame.items()]
+    return _typed_table("the data frame", frame, missing_markers(missing))
+
+
+def _plain_values(column: Any) -> Any:
+    """Of a pandas column. polars would need pyarrow to convert text and time zones itself."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float, na_value=np.nan)
+    if column.dtype.kind == "m":
+        return column.to_numpy("timedelta64[ns]")
+    return column.astype("string").to_numpy(object, na_value=None).tolist()
 
 
 def _decode(source: str, data: bytes) -> str:
@@ -55,13 +68,18 @@ def _read_json_lines(source: str, text: str, missing: frozenset[str | float]) ->
     return Table(source, cells, list(records), missing)
 
 
-def _binary_columns(source: str, data: bytes) -> dict[str, "pl.Series"]:
+def _binary_frame(source: str, data: bytes) -> Any:
     import polars as pl
 
     try:
-        frame = pl.read_parquet(data) if data.startswith(b"PAR1") else pl.DataFrame(_array_columns(data))
+        return pl.read_parquet(data) if data.startswith(b"PAR1") else pl.DataFrame(_array_columns(data))
     except (pl.exceptions.PolarsError, ValueError, EOFError, OSError, MemoryError) as error:
         raise ValueError(f"{source} cannot be read: {str(error).splitlines()[0]}") from None
+
+
+def _typed_table(source: str, frame: Any, missing: frozenset[str | float]) -> Table:
+    import polars as pl
+
     columns = {}
     for column in frame:
         if column.dtype == pl.Duration:
@@ -73,7 +91,7 @@ def _binary_columns(source: str, data: bytes) -> dict[str, "pl.Series"]:
         elif not column.dtype.is_numeric():
             column = column.cast(str).str.strip_chars().replace("", None)
         columns[column.name] = column
-    return columns
+    return Table(source, columns, range(1, max(map(len, columns.values()), default=0) + 1), missing)
 
 
 def _array_columns(data: bytes) -> dict[str, np.ndarray]:

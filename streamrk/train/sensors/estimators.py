@@ -1,17 +1,18 @@
 """The estimators that need no settings."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from streamrk.engine.stage import MAX_WIDTH, Stage, require
 from streamrk.model.probabilities import Softmax
 from streamrk.train.calibration import calibrated
 from streamrk.train.estimator import Classifier, Estimator, Regressor, check_precision, check_ridge_and_effort
 from streamrk.train.examples import Examples
-from streamrk.train.feedback.race import Race
 from streamrk.train.novelty import fit_watch
 from streamrk.train.parallel import in_parallel
 from streamrk.train.precision import with_precision
 from streamrk.train.sensors import blend
+from streamrk.train.sensors.feedback.race import Race
 from streamrk.train.sensors.ground import EFFORTS, Candidate, Ground
 from streamrk.train.sensors.search import TermSearch, candidates
 from streamrk.train.sensors.spectra import best_spectra
@@ -60,6 +61,11 @@ class SensorEstimator(Estimator):
 
     def fit_stages(self, examples: Examples) -> tuple[Stage, ...]:
         self._check()
+        # Threads in BLAS change its rounding, which a search would turn into another model.
+        with threadpool_limits(1, "blas"):
+            return self._search(examples)
+
+    def _search(self, examples: Examples) -> tuple[Stage, ...]:
         effort = EFFORTS[self.effort]
         ground = Ground(examples, effort._replace(cells=self.budget or effort.cells), self.random_state)
         self._spectra = best_spectra(ground, self.rate, self.window, self.hop) if self.features else None
@@ -97,10 +103,8 @@ class SensorEstimator(Estimator):
     ) -> tuple[Stage, ...]:
         """Sets the held-out errors, and gives a classifier its last stage."""
         rows, examples = blend.judged_rows([*(each for each, _ in chosen), *linear]), ground.last.examples
-        outputs, truth = (
-            np.sum([share * each.outputs[rows] for each, share in chosen], axis=0),
-            examples.targets[rows],
-        )
+        outputs = np.sum([share * each.outputs[rows] for each, share in chosen], axis=0)
+        truth = examples.targets[rows]
         rivals = [each.outputs[rows] for each in linear]
         constant = np.broadcast_to(ground.target_scale.offset, rivals[0].shape)
         self.linear_error_ = min((self._error(each, truth) for each in rivals), key=np.sum)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from streamrk.frontend.filters import Filters
-from streamrk.train.sensors.ground import FOLDS, Candidate, Ground, independent
+from streamrk.train.sensors.excerpts import FOLDS
+from streamrk.train.sensors.ground import Candidate, Ground, independent
 from streamrk.train.sensors.terms import Score, TapeDesign, Term, low_passed
 from streamrk.train.tape.search import IN_A_ROUND, between, evolve, kernel_at
 
@@ -95,10 +96,8 @@ class TermSearch:
         return score.error * (1 + self._toll * used), score.ridge
 
     def _try_linear(self, point: np.ndarray) -> tuple[float, float]:
-        return self._tolled(
-            Term(self._ground, self._excerpt, self._basis(point)).score(1.0, self._blind),
-            point,
-        )
+        term = Term(self._ground, self._excerpt, self._basis(point))
+        return self._tolled(term.score(1.0, self._blind), point)
 
     def _try_tape(self, point: np.ndarray) -> tuple[float, float]:
         return self._tolled(self._term(point).score(1e-3, self._blind), point)
@@ -120,18 +119,14 @@ class TermSearch:
         )
 
     def _term(self, point: np.ndarray) -> Term:
-        family, scale, memory, stride, run_length, slowness, balance, smoothing, linear = point[
-            :_TAPE_SETTINGS
-        ]
+        family, scale, memory, stride, run_length, slowness, balance, smoothing, linear, *_ = point
         if slowness < 0.35:
             rates, mixing, sizes = np.zeros(0), np.ones((1, 1)), np.ones(1)
         else:
             # The slow part of each channel, and what is left of it.
             rates = np.array([1 / between(1.5, self._slowest, (slowness - 0.35) / 0.65)])
-            mixing, sizes = (
-                np.array([[0, 1], [1, -1]]),
-                np.array([1, between(0.01, 4, balance) * (balance > 0.3)]),
-            )
+            mixing = np.array([[0, 1], [1, -1]])
+            sizes = np.array([1, between(0.01, 4, balance) * (balance > 0.3)])
         sizes = sizes[:, None] * self._relevance(point)
         design = TapeDesign(
             low_passed(self._ground, self._excerpt.examples, rates, mixing, sizes / np.linalg.norm(sizes)),

@@ -15,7 +15,8 @@ from streamrk.kernels import Kernel
 from streamrk.model.compose import Beside, Chain, Sum
 from streamrk.model.tapes import Tape, TapeValues
 from streamrk.train.examples import Examples
-from streamrk.train.sensors.ground import FOLDS, Excerpt, Ground, folds
+from streamrk.train.sensors.excerpts import FOLDS, Excerpt, folds
+from streamrk.train.sensors.ground import Ground
 from streamrk.train.tape.least_squares import NormalEquations
 from streamrk.train.tape.past import likely_past
 from streamrk.train.tape.selection import Layout, all_runs, spread_runs

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from streamrk.train.examples import Examples
-from streamrk.train.feedback.bounds import POINT_ROOMS, bounded, forgets
-from streamrk.train.feedback.descent import Fit, descend, work
-from streamrk.train.feedback.following import warmed_error
-from streamrk.train.feedback.weights import Course
 from streamrk.train.parallel import in_parallel
-from streamrk.train.sensors.ground import FOLDS, Excerpt, Ground, folds
+from streamrk.train.sensors.excerpts import FOLDS, Excerpt, folds
+from streamrk.train.sensors.feedback.bounds import POINT_ROOMS, bounded, forgets
+from streamrk.train.sensors.feedback.descent import Fit, descend, work
+from streamrk.train.sensors.feedback.following import warmed_error
+from streamrk.train.sensors.feedback.weights import Course
+from streamrk.train.sensors.ground import Ground
 
 LOST = 100.0  # an error, where the mean's is 1
 _WILD, _PACE_ROWS = 4.0, 23  # times the targets' own movement, over these rows

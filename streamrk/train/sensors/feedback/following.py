@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamrk.model.feedback import Feedback
-from streamrk.train.feedback.weights import Course
+from streamrk.train.sensors.feedback.weights import Course
 
 _WARM_UP, _TRIALS, _AFTER = 20, 6, 10_000
 _TRUST = (1, 1), (30, 1), (1e3, 1), (1, 1e-3), (1e3, 1e-3), (1, 100)  # factors on noise and drift

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from streamrk.kernels import Kernel
-from streamrk.train.feedback.slopes import gauss_newton
-from streamrk.train.feedback.weights import Course, Weights
+from streamrk.train.sensors.feedback.slopes import gauss_newton
+from streamrk.train.sensors.feedback.weights import Course, Weights
 
 _TRIES = 10
 _EXACT = 1e-14  # a mean square that rounding alone may leave

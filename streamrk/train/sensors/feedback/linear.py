@@ -5,8 +5,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from streamrk.kernels import Gaussian
 from streamrk.train.examples import Examples
-from streamrk.train.feedback.descent import Fit
-from streamrk.train.feedback.weights import Course, Weights
+from streamrk.train.sensors.feedback.descent import Fit
+from streamrk.train.sensors.feedback.weights import Course, Weights
 
 _KERNEL = Gaussian(1.0, 0.0)  # it has no cell to use it on
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from streamrk.kernels import Arcsine, Gaussian, Kernel, Polynomial, Rectifier
-from streamrk.train.feedback.descent import Fit
-from streamrk.train.feedback.linear import reach_of
-from streamrk.train.feedback.weights import Course, Weights
+from streamrk.train.sensors.feedback.descent import Fit
+from streamrk.train.sensors.feedback.linear import reach_of
+from streamrk.train.sensors.feedback.weights import Course, Weights
 
 # Each kernel, and the range of z's deviation at the start.
 _KERNELS: tuple[tuple[Kernel, float, float], ...] = (

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamrk.train.feedback import designs, linear
-from streamrk.train.feedback.descent import descend, work
-from streamrk.train.feedback.export import in_units, refitted
-from streamrk.train.feedback.heat import Entry, Heat
 from streamrk.train.parallel import in_parallel
-from streamrk.train.sensors.ground import FOLDS, Candidate, Ground
+from streamrk.train.sensors.excerpts import FOLDS
+from streamrk.train.sensors.feedback import designs, linear
+from streamrk.train.sensors.feedback.descent import descend, work
+from streamrk.train.sensors.feedback.export import in_units, refitted
+from streamrk.train.sensors.feedback.heat import Entry, Heat
+from streamrk.train.sensors.ground import Candidate, Ground
 
 _SIZES = 1, 2, 3, 4, 6, 8, 12
 _STEPS = 16, 24, 32, 40  # in each heat

@@ -8,7 +8,7 @@ from streamrk.engine import simd
 from streamrk.engine.jit import Function, compiled, entry_point
 from streamrk.engine.simd import load, store
 from streamrk.kernels import Kernel
-from streamrk.train.feedback.weights import FARTHEST, Course, Weights
+from streamrk.train.sensors.feedback.weights import FARTHEST, Course, Weights
 
 _ROWS = 512  # of the Jacobian at once, so that they stay in cache
 _REGISTERS = 2

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from streamrk.model.feedback import Feedback
-from streamrk.train.feedback.bounds import bounded, forgets
-from streamrk.train.feedback.descent import Fit, descend
-from streamrk.train.feedback.following import following
-from streamrk.train.feedback.weights import Course
+from streamrk.train.sensors.feedback.bounds import bounded, forgets
+from streamrk.train.sensors.feedback.descent import Fit, descend
+from streamrk.train.sensors.feedback.following import following
+from streamrk.train.sensors.feedback.weights import Course
 from streamrk.train.sensors.ground import Ground
 
 _LAST_STEPS = 8

@@ -6,9 +6,9 @@ import numpy as np
 
 from streamrk.engine import feedback
 from streamrk.model.feedback import Feedback
-from streamrk.train.feedback.descent import Fit
-from streamrk.train.feedback.linear import reach_of, regress
-from streamrk.train.feedback.weights import Course
+from streamrk.train.sensors.feedback.descent import Fit
+from streamrk.train.sensors.feedback.linear import reach_of, regress
+from streamrk.train.sensors.feedback.weights import Course
 
 # Limits, as multiples of the most seen in training. Beyond its limit on z, a loop is linear.
 _STATE_ROOM, POINT_ROOMS = 6.0, (2.5, 1.7, 1.25, 1.0)
