@@ -54,7 +54,7 @@ def register(commands: Any) -> None:
         "--effort",
         choices=("quick", "normal", "high"),
         default="normal",
-        help="how long to search: for tables, seconds, about a minute, or up to twenty",
+        help="how long to search: for tables, seconds, about a minute, or about five",
     )
     parser.add_argument("--seed", type=shared.count, default=0, help="for every random choice")
     parser.add_argument(

@@ -23,7 +23,7 @@ _FAR_BEHIND = 6.0  # times the other search's squared error: no use going on
 class SensorEstimator(Estimator):
     """Searches among feedback loops, tapes on low-pass states and linear terms, and blends the best.
 
-    effort: "quick" takes seconds, "normal" about a minute, and "high" up to twenty.
+    effort: "quick" takes seconds, "normal" about a minute, and "high" about five.
     budget: the most cells of one tape. With None, it follows from the effort.
     feedback: whether a regressor may have it. It has none with a `delay` or `features`.
     features: "mfcc" reads each channel's cepstra, from windows of `window` rows every `hop` rows.
