@@ -15,7 +15,9 @@ from sklearn.base import clone
 import streamrk
 from streamrk import SensorClassifier, SensorRegressor
 from streamrk.cli import main
+from streamrk.model.compose import Chain
 from streamrk.train.examples import Examples
+from streamrk.train.novelty import fit_watch
 from streamrk.train.sensors import excerpts, ground
 from streamrk.train.sensors.feedback.heat import Heat
 from tools.sensors.plants import simulate
@@ -265,3 +267,10 @@ def test_a_data_frame_s_clock_is_no_input_and_is_checked(library):
         fitted.predict(frame(ticks + 60 * (ticks >= 80), a=a, b=b))
     with pytest.raises(ValueError, match="no column 'b'"):
         fitted.predict(frame(ticks, a=a))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_short_log_does_not_make_more_of_the_same_look_novel(seed):
+    logs = simulate("hammerstein", 400, seed)
+    watch = Chain(fit_watch(Examples(logs.train_inputs, logs.train_target[:, None], np.zeros(1, int))))
+    assert np.mean(watch.run(logs.test_inputs) > 1) < 0.05 < np.mean(watch.run(3 * logs.test_inputs) > 1)

@@ -15,6 +15,7 @@ _RADIUS = 0.8
 _SHARPNESS = 2.0  # two unrelated moments are about twice this apart, in kernel widths
 _SUSTAINED = 100  # rows, over which a slight departure adds up
 _USUAL, _MARGIN = 0.998, 1.05  # a novelty of 1 is this quantile of the training rows', times this
+_SHORT = 600  # rows, at which the recent mean's margin is double: a short log shows little of what is usual
 
 
 def fit_watch(examples: Examples) -> tuple[Stage, ...]:
@@ -39,4 +40,5 @@ def fit_watch(examples: Examples) -> tuple[Stage, ...]:
 
     seen = examples.outputs(Chain((*distance, levels(np.zeros(2), np.ones(2)))), others)
     lowest, highest = np.quantile(seen, [0, _USUAL], axis=0)
-    return *distance, levels(lowest, 1 / (_MARGIN * (highest - lowest) + 1e-3)), Largest()
+    margins = np.maximum(_MARGIN, 1 + _SHORT / len(examples) * np.array([0.25, 1]))
+    return *distance, levels(lowest, 1 / (margins * (highest - lowest) + 1e-3)), Largest()
