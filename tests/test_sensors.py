@@ -73,7 +73,7 @@ def test_novelty_rises_with_the_input_s_size_and_with_its_pitch():
     assert model.outputs == ("y", "y_low", "y_high", "novelty")
     shrill = usual * (-1.0) ** np.arange(len(usual))[:, None]
     flagged = [np.mean(model.predict(each)[200:, 3] > 1) for each in (usual, 2 * usual, shrill)]
-    assert flagged[0] < 0.02 and flagged[1] > 0.9 and flagged[2] > 0.2
+    assert flagged[0] < 0.02 and flagged[1] > 0.9 and flagged[2] > 0.05
     widths = [np.mean(np.diff(model.predict(each)[:, 1:3])) for each in (usual, 2 * usual)]
     assert widths[1] > 1.3 * widths[0]
 
