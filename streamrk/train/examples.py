@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 BLOCK = 4096  # frames handled at once
+MANY_SEQUENCES = 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Examples:
     @property
     def spans(self) -> list[tuple[int, int]]:
         return list(itertools.pairwise([*self.starts.tolist(), len(self)]))
+
+    @property
+    def has_many(self) -> bool:
+        """Many sequences show a model how one starts. With few, the starts are left out and guessed at."""
+        return len(self.starts) >= MANY_SEQUENCES
 
     @property
     def known(self) -> np.ndarray:

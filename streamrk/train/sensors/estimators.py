@@ -16,6 +16,7 @@ from streamrk.train.sensors.feedback.race import Race
 from streamrk.train.sensors.ground import EFFORTS, Candidate, Ground
 from streamrk.train.sensors.search import TermSearch, candidates
 from streamrk.train.sensors.spectra import best_spectra
+from streamrk.train.tape.lssvm import MAX_BUDGET
 
 _FAR_BEHIND = 6.0  # times the other search's squared error: no use going on
 
@@ -120,7 +121,7 @@ class SensorEstimator(Estimator):
         check_ridge_and_effort(None, self.effort)
         check_precision(self.precision)
         require(self.features in (None, "mfcc"), f"features must be None or mfcc, not {self.features!r}")
-        for name, least, most in ("budget", 1, 16_384), ("window", 8, MAX_WIDTH), ("hop", 1, MAX_WIDTH):
+        for name, least, most in ("budget", 1, MAX_BUDGET), ("window", 8, MAX_WIDTH), ("hop", 1, MAX_WIDTH):
             value = getattr(self, name)
             require(
                 value is None or (isinstance(value, int | np.integer) and least <= value <= most),

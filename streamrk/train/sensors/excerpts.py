@@ -6,20 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamrk.train.examples import Examples
+from streamrk.train.examples import MANY_SEQUENCES, Examples
 
 FOLDS = 4
-_MANY_SEQUENCES = 20
 _BLOCKS = 8
 _STRETCHES, _SHORTEST_STRETCH, _LONG_STRETCH = (4, 16), 1000, 40_000
 _CLASS_SPREAD = 8
 _LONGEST_GAP, _LEAD_IN = 5000, 2000  # rows without a target
 _DRIFT = 2.5
-
-
-def has_many(examples: Examples) -> bool:
-    """Many sequences show a model how one starts. With few, the starts are left out and guessed at."""
-    return len(examples.starts) >= _MANY_SEQUENCES
 
 
 @dataclass(frozen=True)
@@ -37,8 +31,8 @@ class Excerpt:
         spread = _CLASS_SPREAD if examples.classes else 1
         size = int(wanted * min(total / examples.known.sum(), 10) * spread)
         if 1.25 * size < total:
-            if has_many(examples):
-                count = min(max(size * len(spans) // total, _MANY_SEQUENCES), len(spans))
+            if examples.has_many:
+                count = min(max(size * len(spans) // total, MANY_SEQUENCES), len(spans))
                 spans = [spans[at] for at in np.linspace(0, len(spans) - 1, count).astype(int)]
             else:
                 stretches = spread * int(np.clip(total // _LONG_STRETCH, *_STRETCHES))

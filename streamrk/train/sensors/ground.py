@@ -11,7 +11,7 @@ from scipy.special import softmax
 from streamrk.engine.stage import Stage
 from streamrk.frontend.scaling import Scale
 from streamrk.train.examples import Examples
-from streamrk.train.sensors.excerpts import Excerpt, has_many
+from streamrk.train.sensors.excerpts import Excerpt
 from streamrk.train.tape.selection import standardiser
 
 _DOUBT = 2.0  # the weight of the folds' disagreement, beside their error
@@ -62,10 +62,6 @@ class Ground:
             wanted.mean(axis=0), 1 / (np.ones(len(deviation)) if self.examples.classes else deviation)
         )
 
-    @property
-    def has_many(self) -> bool:
-        return has_many(self.examples)
-
     @functools.cached_property
     def length(self) -> int:
         """Of the sequence that a typical row is in."""
@@ -74,7 +70,7 @@ class Ground:
 
     @property
     def washout(self) -> int:
-        return 0 if self.has_many else min(100, self.length // 25)
+        return 0 if self.examples.has_many else min(100, self.length // 25)
 
     @property
     def freedom(self) -> float:

@@ -74,7 +74,7 @@ class TapeDesign:
             "starts": layout.starts,
             "stride": self.stride,
             "precision": "float64",
-            "past": likely_past(examples.frames[:10_000], 0 if ground.has_many else int(memory)),
+            "past": likely_past(examples.frames[:10_000], 0 if ground.examples.has_many else int(memory)),
             "origins": excerpt.rows[layout.rows],
         }
         front = replace(self.front, limits=_ROOM * np.abs(examples.frames).max(axis=0) + 1e-9)

@@ -22,7 +22,6 @@ from streamrk.train.tape.selection import Layout, all_runs, spread_runs, standar
 
 MAX_BUDGET = 16_384  # its normal equations take 2 GiB, and solving them about six times that
 _TRIAL_CELLS, _TRIAL_FRAMES = 640, 9_000
-_MANY_SEQUENCES = 20
 
 
 class TapeEstimator(Estimator):
@@ -108,8 +107,7 @@ class TapeEstimator(Estimator):
 
     def _search(self, examples: Examples, scale: Scale | None) -> Settings:
         length = int(np.median([end - first for first, end in examples.spans]))
-        # Many sequences show the model how one starts. With few, the starts are left out and guessed at.
-        usual = min(100, length // 10) if len(examples.starts) < _MANY_SEQUENCES else 0
+        usual = 0 if examples.has_many else min(100, length // 10)
         longest_washout = usual if self.washout is None else self.washout
         sample = examples.excerpt(
             max(_TRIAL_FRAMES, 1000 * min(examples.classes, 40)), max(6, min(examples.classes, 40))

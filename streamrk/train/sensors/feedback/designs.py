@@ -9,6 +9,7 @@ from streamrk.kernels import Arcsine, Gaussian, Kernel, Polynomial, Rectifier
 from streamrk.train.sensors.feedback.descent import Fit
 from streamrk.train.sensors.feedback.linear import reach_of
 from streamrk.train.sensors.feedback.weights import Course, Weights
+from streamrk.train.tape.search import between
 
 # Each kernel, and the range of z's deviation at the start.
 _KERNELS: tuple[tuple[Kernel, float, float], ...] = (
@@ -23,7 +24,7 @@ _FAINT = 1e-3  # a new readout weight: enough to give the weights behind it a sl
 
 
 def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
-    return float(low * (high / low) ** random.random())
+    return between(low, high, random.random())
 
 
 def with_cells(fit: Fit, course: Course, random: np.random.Generator) -> Fit:

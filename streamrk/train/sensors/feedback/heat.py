@@ -47,7 +47,7 @@ class Heat:
         examples = Examples(
             ground.scale.run(given.frames), ground.target_scale.run(given.targets), given.starts
         )
-        self.course, self._ground = Course(examples, ground.has_many), ground
+        self.course, self._ground = Course(examples, ground.examples.has_many), ground
         self._unseen = self.course.with_frames(ground.scale.run(excerpt.unseen))
         self._pace = _pace(examples.targets[examples.known])
         self._firsts = excerpt.rows[given.starts]
@@ -58,7 +58,7 @@ class Heat:
         self.folds = folds(examples, first_rows / 6)
         if count == 1 and (peaks := _peaks(examples)).mean() < _MOST_PEAKS:
             self.folds[peaks] = _PEAK
-        if not ground.has_many:
+        if not ground.examples.has_many:
             # A sequence's own first state can only be found from its first rows.
             opening = examples.positions(np.arange(len(examples))) < max(ground.washout, 10)
             self.folds[opening & examples.known] = _OPENING
