@@ -1,38 +1,21 @@
 import io
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
 import pytest
 import soundfile
 
-from streamrk.io.audio import open_audio, read_audio
+from streamrk.io.audio import measure, open_audio, read_audio
 
 SAMPLES = np.random.default_rng(0).integers(-9000, 9000, 4000).astype("<i2")
-ECHO = """
-import sys
-from streamrk.io.audio import open_audio
-try:
-    with open_audio("-", raw_rate=int(sys.argv[1]) or None) as audio:
-        for block in audio.blocks():
-            sys.stdout.buffer.write((block * 32768).astype("<i2").tobytes())
-            sys.stdout.flush()
-except ValueError as error:
-    sys.exit(str(error))
-"""
+LONG = np.tile(SAMPLES, 24)
+COMPRESSED = [("FLAC", None), ("OGG", "VORBIS"), ("OGG", "OPUS"), ("MP3", None)]
 
 
-def encoded(format):
+def encoded(format, subtype=None, samples=SAMPLES):
     buffer = io.BytesIO()
-    soundfile.write(buffer, SAMPLES, 16_000, format=format)
+    soundfile.write(buffer, samples, 16_000, subtype, format=format)
     return buffer.getvalue()
-
-
-def piped(data, raw_rate=0):
-    return subprocess.run(
-        [sys.executable, "-c", ECHO, str(raw_rate)], input=data, capture_output=True, timeout=60
-    )
 
 
 @pytest.mark.parametrize("format", ["WAV", "FLAC", "NIST", "RF64", "AIFF"])
@@ -68,12 +51,54 @@ def test_memory_stays_level(tmp_path):
     assert peak < 2_000_000
 
 
-def test_a_cut_wav_gives_what_it_has_and_a_cut_flac_says_so(tmp_path):
-    (tmp_path / "a.wav").write_bytes(encoded("WAV")[:-2000])
-    np.testing.assert_array_equal(read_audio(tmp_path / "a.wav")[0], SAMPLES[:3000] / 32768)
-    (tmp_path / "a.flac").write_bytes(encoded("FLAC")[:-2000])
-    with pytest.raises(ValueError, match="a.flac is damaged or cut off"):
-        read_audio(tmp_path / "a.flac")
+@pytest.mark.parametrize(("format", "subtype"), [("WAV", None), ("WAVEX", "PCM_24"), *COMPRESSED])
+def test_a_cut_file_gives_what_it_has_and_says_so(tmp_path, caplog, format, subtype):
+    (path := tmp_path / "a").write_bytes(data := encoded(format, subtype, LONG))
+    whole, _ = read_audio(path)
+    assert (measure(path), caplog.text) == ((16_000, 6), "")
+    path.write_bytes(data[: len(data) * 2 // 3 + 1])
+    samples, _ = read_audio(path)
+    assert 0.45 * len(whole) < len(samples) < 0.7 * len(whole)
+    np.testing.assert_array_equal(samples, whole[: len(samples)])
+    assert f"a is cut off after {len(samples) / 16_000:.2f} s" in caplog.text
+    assert measure(path) == (16_000, len(samples) / 16_000)
+
+
+@pytest.mark.parametrize(("format", "subtype"), COMPRESSED)
+def test_a_hole_does_not_shift_later_times(tmp_path, format, subtype):
+    data = encoded(format, subtype, LONG)
+    middle = len(data) // 2
+    (tmp_path / "a").write_bytes(data[:middle] + bytes(3000) + data[middle + 3000 :])
+    with pytest.raises(ValueError, match="a as audio: it is damaged"):
+        read_audio(tmp_path / "a")
+
+
+@pytest.mark.parametrize("frames", [0, 1000, 2**32 - 1])
+def test_a_flac_header_may_be_wrong_about_its_length(tmp_path, frames):
+    data = encoded("FLAC", None, LONG)
+    (path := tmp_path / "a").write_bytes(data[:22] + frames.to_bytes(4, "big") + data[26:])
+    if frames == 1000:
+        with pytest.raises(ValueError, match="goes on after the 0.1 s"):
+            read_audio(path)
+    else:
+        np.testing.assert_array_equal(read_audio(path)[0], LONG / 32768)
+        assert measure(path) == (16_000, 6)
+
+
+@pytest.mark.parametrize(("format", "cause"), [("OGG", "goes on after the 6.0 s"), ("WAV", "several WAV")])
+def test_the_second_of_two_joined_files_is_not_dropped(tmp_path, format, cause):
+    (tmp_path / "a").write_bytes(2 * encoded(format, None, LONG))
+    with pytest.raises(ValueError, match=cause):
+        read_audio(tmp_path / "a")
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_sample_that_is_no_number_is_named_by_its_time(tmp_path, value):
+    samples = np.zeros((100_000, 2))
+    samples[80_016, 1] = value
+    soundfile.write(tmp_path / "a.wav", samples, 16_000, "FLOAT")
+    with pytest.raises(ValueError, match="a.wav as audio: it holds NaN or infinity at 5.001 s"):
+        read_audio(tmp_path / "a.wav")
 
 
 @pytest.mark.parametrize("content", [b"", b"u,y\n1,2\n" * 100, encoded("WAV")[:20]], ids=len)
@@ -88,37 +113,6 @@ def test_a_missing_file_and_a_bad_rate_are_named(tmp_path):
         read_audio(tmp_path / "gone.wav")
     with pytest.raises(ValueError, match="positive"), open_audio("-", raw_rate=0):
         pass
-
-
-@pytest.mark.parametrize("size", [8000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF])
-def test_piped_wav_need_not_know_its_length(size):
-    header = encoded("WAV")[:40] + size.to_bytes(4, "little")
-    assert piped(header + SAMPLES.tobytes()).stdout == SAMPLES.tobytes()
-
-
-def test_piped_wav_that_claims_to_be_empty_is_not_silently_dropped():
-    result = piped(encoded("WAV")[:40] + bytes(4) + SAMPLES.tobytes())
-    assert b"header says that it has no samples" in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("header", "raw_rate"), [(encoded("WAV")[:44], 0), (b"", 16_000)], ids=["wav", "raw"]
-)
-def test_a_pipe_is_answered_every_10_ms(header, raw_rate):
-    command = [sys.executable, "-c", ECHO, str(raw_rate)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        process.stdin.write(header)
-        for block in SAMPLES[:480].reshape(3, 160):
-            process.stdin.write(block.tobytes())
-            process.stdin.flush()
-            assert process.stdout.read(320) == block.tobytes()
-
-
-@pytest.mark.parametrize("format", ["RF64", "FLAC", "MP3"])
-def test_formats_that_a_pipe_would_spoil_are_refused(format):
-    result = piped(encoded(format))
-    assert (result.returncode, result.stdout) == (1, b"")
-    assert b"pipe" in result.stderr and b"WAV" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from streamrk.io import corpus
 from streamrk.io.corpus import Recording, find_recordings
+from streamrk.io.labels import frame_labels
 from streamrk.speech.segments import Segment
 
 PHN = "0 8000 sil\n8000 16000 aa\n"
@@ -79,6 +81,30 @@ def test_labels_that_slightly_outlast_their_audio_are_trimmed(tmp_path):
 def test_labels_for_a_lower_rate_get_a_warning(tmp_path, caplog):
     find_recordings([record(tmp_path / "a.wav", 48_000, phn=PHN)])[0].segments()
     assert "samples at 48000 Hz" in caplog.text
+
+
+def test_labels_may_overlap_leave_gaps_and_come_in_any_order(tmp_path):
+    audio = record(tmp_path / "a.wav", txt="0.8\t1\tc\n-0.2\t0.6\ta\n0.2\t0.4\tb\n")
+    segments = find_recordings([audio])[0].segments()
+    assert segments == [Segment(0, 0.6, "a"), Segment(0.2, 0.4, "b"), Segment(0.8, 1, "c")]
+    assert frame_labels(segments, np.arange(0.1, 1, 0.2), "abc").tolist() == [0, 1, 0, -1, 2]
+
+
+def test_a_streamed_flac_is_cut_into_clips_by_its_real_length(tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus, "CLIP_SECONDS", 0.5)
+    data = (audio := record(tmp_path / "a.flac", phn=PHN)).read_bytes()
+    audio.write_bytes(data[:22] + bytes(4) + data[26:])  # a header that gives no length
+    clips = [clip.read() for clip in find_recordings([audio])[0].clips()]
+    assert [(len(samples), segments[0].label) for samples, _, segments in clips] == [
+        (8000, "sil"),
+        (8000, "aa"),
+    ]
+
+
+def test_a_folder_is_listed_once_however_many_of_its_files_are_named(tmp_path, monkeypatch):
+    files, listed, visible = [record(tmp_path / f"{n}.wav", phn=PHN) for n in range(3)], [], corpus._visible
+    monkeypatch.setattr(corpus, "_visible", lambda folder: listed.append(folder) or visible(folder))
+    assert (len(find_recordings(files)), listed) == (3, [tmp_path])
 
 
 def test_a_tier_can_be_chosen(shared):

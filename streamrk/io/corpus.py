@@ -5,13 +5,13 @@ import functools
 import itertools
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from streamrk.io.audio import open_audio, read_audio
+from streamrk.io.audio import measure, open_audio, read_audio
 from streamrk.io.labels import LABEL_SUFFIXES, NotLabelsError, read_labels
 from streamrk.speech.segments import Segment
 
@@ -64,8 +64,7 @@ class Recording:
 
     def clips(self) -> list["Recording"]:
         """Itself, in equal parts of at most `CLIP_SECONDS`, so that a long file is never in memory whole."""
-        with open_audio(self.audio) as audio:
-            stop = min(self.stop, audio.duration or 0.0)
+        stop = min(self.stop, measure(self.audio)[1])
         count = math.ceil((stop - self.start) / CLIP_SECONDS - 1e-9)
         if count <= 1:
             return [self]
@@ -93,17 +92,16 @@ class Recording:
 @functools.lru_cache(maxsize=16)
 def _all_segments(recording: Recording, *modified: int) -> tuple[list[Segment], np.ndarray]:
     """Read once for all the clips of a file, and again if it changes."""
-    with open_audio(recording.audio) as audio:
-        segments = recording._segments(audio.rate, audio.duration or 0.0)
+    segments = recording._segments(*measure(recording.audio))
     return segments, np.array([segment[:2] for segment in segments]).reshape(-1, 2)
 
 
 def find_recordings(paths: Sequence[str | Path], *, tier: str | None = None) -> list[Recording]:
     """The labelled recordings among `paths`, which are audio files or folders to search at any depth."""
     found: dict[Path, Recording] = {}
-    unlabelled = []
+    unlabelled, by_stem = [], functools.cache(_by_stem)  # a shell may name every file of a large folder
     for path in map(Path, paths):
-        for audio, labels in _pairs(path):
+        for audio, labels in _pairs(path, by_stem):
             if labels is None:
                 unlabelled.append(audio)
             else:
@@ -121,17 +119,19 @@ def find_recordings(paths: Sequence[str | Path], *, tier: str | None = None) -> 
     return list(found.values())
 
 
-def _pairs(path: Path) -> Iterator[tuple[Path, Path | None]]:
+def _pairs(
+    path: Path, by_stem: Callable[[Path], dict[str, list[Path]]]
+) -> Iterator[tuple[Path, Path | None]]:
     """Each audio file at or under `path`, with its label file if it has one."""
     if path.is_dir():
         for folder in _folders(path, set()):
-            for files in _by_stem(folder).values():
+            for files in by_stem(folder).values():
                 best = {audio.stem: audio for audio in _with_suffixes(files, AUDIO_SUFFIXES)[::-1]}
                 for audio in sorted(best.values()):
                     yield audio, _label_file(audio, files)
     else:
         with open_audio(path):  # says why a path is not audio
-            yield path, _label_file(path, _by_stem(path.parent).get(path.stem.casefold(), []))
+            yield path, _label_file(path, by_stem(path.parent).get(path.stem.casefold(), []))
 
 
 def _folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
