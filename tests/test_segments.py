@@ -109,6 +109,14 @@ def test_refused_frames_change_nothing(rows):
     assert segmenter.finish() == decode(frames("aaa"))
 
 
+def test_another_decoder_s_state_is_refused():
+    beyond = Segmenter("abc").snapshot()
+    beyond[2][0] = 3
+    for saved in Segmenter("ab").snapshot(), Segmenter("abc", lag=2).snapshot(), beyond:
+        with pytest.raises(ValueError, match="not the state of a segmenter"):
+            Segmenter("abc").restore(saved)
+
+
 def test_the_state_stays_small_for_an_hour():
     segmenter, rows = Segmenter("abc"), noise(0, 6000)
     for _ in range(60):

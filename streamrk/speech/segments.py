@@ -1,15 +1,20 @@
 """Labelled stretches of time, and the decoder that finds them in per-frame probabilities."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrk.engine.jit import compiled
+from streamrk.engine.jit import compiled, inlined
 
 SILENCE = "sil"
 GAP = ""  # the label of audio that was lost
 LEAST_PROBABILITY = 1e-6  # so that one overconfident frame cannot veto a label
+_LEAST_PENALTY = 1e-100  # so that no path's score underflows
+# The decoder's progress: the open segment's label or -1, the frames received and decided, and the sum and
+# count of that segment's probabilities.
+_LABEL, _RECEIVED, _DECIDED, _TOTAL, _FRAMES = range(5)
 
 
 class Segment(NamedTuple):
@@ -43,21 +48,22 @@ class Segmenter:
             )
         self.labels = tuple(labels)
         self.hop, self.first_centre, self.lag, self.switch_cost = hop, first_centre, lag, float(switch_cost)
+        self._penalty = max(math.exp(-switch_cost), _LEAST_PENALTY)
         self.reset()
-        _decode(self._waiting, self._scores, -1, 0, lag, self.switch_cost)  # compile before live audio waits
+        self.push(np.empty((0, len(labels))))  # compile before live audio waits
 
     def reset(self) -> None:
         """Start again at time 0."""
-        self._waiting = np.empty((0, len(self.labels)))
-        self._scores = np.zeros(len(self.labels))
-        self._decided = 0
-        self._skipped = 0.0
-        self._open(-1, 0.0)
+        self._recent = np.zeros((self.lag + 1, len(self.labels)))  # frame t is in row t % (lag + 1)
+        self._scores = np.ones((2, len(self.labels)))
+        self._progress = np.array([-1.0, 0, 0, 0, 0])
+        self._start = self._skipped = 0.0
 
     @property
     def current(self) -> str | None:
         """The label of the newest decided frame."""
-        return self.labels[self._label] if self._label >= 0 else None
+        label = int(self._progress.item(_LABEL))
+        return self.labels[label] if label >= 0 else None
 
     def push(self, probabilities: np.ndarray) -> list[Segment]:
         """Take (frames, labels) probabilities and give the segments that they finish."""
@@ -66,10 +72,7 @@ class Segmenter:
             raise ValueError(
                 f"expected probabilities of shape (frames, {len(self.labels)}), not {rows.shape}"
             )
-        if not np.isfinite(rows).all():
-            raise ValueError("the probabilities hold NaN or infinity")
-        self._waiting = np.concatenate([self._waiting, rows])
-        return self._decide(len(self._waiting) - self.lag)
+        return self._decide(rows, False)
 
     def skip(self, seconds: float) -> list[Segment]:
         """Mark lost audio: later frames lie `seconds` later. Gives the open segments, then a `GAP`."""
@@ -78,10 +81,9 @@ class Segmenter:
         if seconds == 0:
             return []
         segments = self._flush()
-        self._skipped += seconds
         segments.append(Segment(self._start, self._start + seconds, GAP, 0.0))
-        self._open(-1, segments[-1].end)
-        self._scores[:] = 0
+        self._skipped, self._start = self._skipped + seconds, segments[-1].end
+        self._scores[:] = 1
         return segments
 
     def finish(self, duration: float | None = None) -> list[Segment]:
@@ -94,74 +96,116 @@ class Segmenter:
 
     def snapshot(self) -> list[Any]:
         """Numbers and arrays, from which a segmenter with the same settings carries on after `restore`."""
-        segment = [self._label, self._start, self._total, self._frames]
-        return [self._waiting.copy(), self._scores.copy(), self._decided, self._skipped, segment]
+        return [self._recent.copy(), self._scores.copy(), self._progress.copy(), self._start, self._skipped]
 
     def restore(self, saved: list[Any]) -> None:
-        waiting, scores, self._decided, self._skipped, segment = saved
-        self._waiting, self._scores = waiting.copy(), scores.copy()
-        self._label, self._start, self._total, self._frames = segment
+        *arrays, start, skipped = saved
+        own = self._recent, self._scores, self._progress
+        # The decoder checks no bounds.
+        if list(map(np.shape, arrays)) != list(map(np.shape, own)) or not (
+            -1 <= arrays[2][_LABEL] < len(self.labels)
+            and 0 <= arrays[2][_DECIDED] <= arrays[2][_RECEIVED] <= arrays[2][_DECIDED] + self.lag < 2**53
+        ):
+            raise ValueError("this is not the state of a segmenter with these settings")
+        self._recent, self._scores, self._progress = (np.array(each, np.float64) for each in arrays)
+        self._start, self._skipped = start, skipped
 
     def _flush(self) -> list[Segment]:
-        return self._decide(len(self._waiting)) + self._close(-1)
+        return self._decide(np.empty((0, len(self.labels))), True)
 
-    def _decide(self, count: int) -> list[Segment]:
-        if count <= 0:
-            return []
-        evidence = np.log(np.maximum(self._waiting, LEAST_PROBABILITY))
-        path = _decode(evidence, self._scores, self._label, count, self.lag, self.switch_cost)
+    def _decide(self, rows: np.ndarray, flush: bool) -> list[Segment]:
+        ended = np.empty((len(rows) + self.lag + 1, 3))
+        count = _decode(rows, flush, self._penalty, self._recent, self._scores, self._progress, ended)
+        if count < 0:
+            raise ValueError("the probabilities hold NaN or infinity")
         segments = []
-        for label, probability in zip(
-            path.tolist(), self._waiting[np.arange(count), path].tolist(), strict=True
-        ):
-            if label != self._label:
-                segments += self._close(label)
-            self._total += probability
-            self._frames += 1
-            self._decided += 1
-        self._waiting = self._waiting[count:].copy()
+        for label, frames, confidence in ended[:count].tolist() if count else ():
+            end = round(self._skipped + self.first_centre + (frames - 0.5) * self.hop, 9)
+            segments.append(Segment(self._start, end, self.labels[int(label)], confidence))
+            self._start = end
         return segments
-
-    def _open(self, label: int, start: float) -> None:
-        self._label, self._start, self._total, self._frames = label, start, 0.0, 0
-
-    def _close(self, next_label: int) -> list[Segment]:
-        """End the open segment, if there is one, after the newest decided frame."""
-        if self.current is None:
-            self._label = next_label
-            return []
-        end = round(self._skipped + self.first_centre + (self._decided - 0.5) * self.hop, 9)
-        segment = Segment(self._start, end, self.current, self._total / self._frames)
-        self._open(next_label, end)
-        return [segment]
 
 
 @compiled
 def _decode(
-    evidence: np.ndarray, scores: np.ndarray, label: int, count: int, lag: int, switch_cost: float
-) -> np.ndarray:
-    """The labels of the first `count` frames. `scores` carries the best path that ends in each label."""
-    path = np.empty(count, np.int64)
-    ahead = np.empty_like(scores)
-    for t in range(count):
-        _advance(scores, evidence[t], switch_cost)
-        ahead[:] = 0
-        for later in range(min(t + lag, len(evidence) - 1), t, -1):
-            _advance(ahead, evidence[later], switch_cost)
-        _advance(ahead, scores, switch_cost)
-        best = int(ahead.argmax())
-        if label < 0 or ahead[best] > ahead[label]:
-            # Drop the rival paths, or one that overtakes again would undo this change for free: a flicker.
-            label = best
-            scores[:] = -switch_cost
-            scores[label] = 0
-        path[t] = label
-    return path
+    rows: np.ndarray,
+    flush: bool,
+    penalty: float,
+    recent: np.ndarray,
+    scores: np.ndarray,
+    progress: np.ndarray,
+    ended: np.ndarray,
+) -> int:
+    """Fill `ended` with each finished segment's label, last frame and confidence, and count them.
+
+    With `flush`, no frame is left waiting and no segment open. Gives -1 for rows that are not finite.
+    """
+    for row in range(len(rows)):
+        for k in range(rows.shape[1]):
+            if not abs(rows[row, k]) < np.inf:
+                return -1
+    label, received, decided = int(progress[_LABEL]), int(progress[_RECEIVED]), int(progress[_DECIDED])
+    total, frames = progress[_TOTAL], progress[_FRAMES]
+    row = count = 0
+    while True:
+        while row < len(rows) and received - decided < len(recent):
+            slot = received % len(recent)
+            for k in range(rows.shape[1]):
+                recent[slot, k] = rows[row, k]
+            row, received = row + 1, received + 1
+        if received - decided < len(recent) and not flush:
+            break
+        best = _label_of(decided, received, label, penalty, recent, scores) if decided < received else -1
+        if best != label and label >= 0:
+            ended[count, 0], ended[count, 1], ended[count, 2] = label, decided, total / frames
+            count, total, frames = count + 1, 0.0, 0.0
+        label = best
+        if best < 0:
+            break
+        total, frames, decided = total + recent[decided % len(recent), best], frames + 1, decided + 1
+    progress[_LABEL], progress[_RECEIVED], progress[_DECIDED] = label, received, decided
+    progress[_TOTAL], progress[_FRAMES] = total, frames
+    return count
 
 
-@compiled
-def _advance(scores: np.ndarray, evidence: np.ndarray, switch_cost: float) -> None:
+@inlined
+def _label_of(
+    frame: int, end: int, label: int, penalty: float, recent: np.ndarray, scores: np.ndarray
+) -> int:
+    """Decide a frame that follows one with `label`, in view of the frames up to `end`.
+
+    `scores` has a row for the best path so far that ends in each label, and one for the best path onwards.
+    Paths are scored by products, which rank them as sums of logarithms do, and cost less.
+    """
+    behind, ahead = scores[0], scores[1]
+    _advance(behind, recent[frame % len(recent)], penalty, LEAST_PROBABILITY)
+    for k in range(len(ahead)):
+        ahead[k] = 1.0
+    for later in range(end - 1, frame, -1):
+        _advance(ahead, recent[later % len(recent)], penalty, LEAST_PROBABILITY)
+    _advance(ahead, behind, penalty, 0.0)
+    most = _largest(ahead)
+    if label >= 0 and not ahead[label] < most:
+        return label
+    # Drop the rival paths, or one that overtakes again would undo this change for free: a flicker.
+    best = 0
+    for k in range(len(ahead) - 1, -1, -1):
+        behind[k], best = penalty, k if ahead[k] == most else best
+    behind[best] = 1.0
+    return best
+
+
+@inlined
+def _advance(scores: np.ndarray, evidence: np.ndarray, penalty: float, least: float) -> None:
     """One Viterbi step, forwards or backwards: each label stays, or takes over the best path at a cost."""
-    best = scores.max()
+    scale = 1 / _largest(scores)
     for k in range(len(scores)):
-        scores[k] = max(scores[k] - best, -switch_cost) + evidence[k]
+        scores[k] = max(scores[k] * scale, penalty) * max(evidence[k], least)
+
+
+@inlined
+def _largest(scores: np.ndarray) -> float:
+    most = 0.0
+    for k in range(len(scores)):
+        most = max(most, scores[k])
+    return most
