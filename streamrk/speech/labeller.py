@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.frontend.samples import mono
 from streamrk.model.model import Model
 from streamrk.speech.segments import GAP, Segment, Segmenter
+from streamrk.speech.wiring import Mixer
 
 DECODER_LAG = 0.04  # seconds
+_TIMES_AT_ONCE = 256  # a frame's time costs more to ask for than to work out
 
 
 class Update(NamedTuple):
@@ -36,13 +37,18 @@ def segmenter_for(model: Model) -> Segmenter:
 
 
 class Labeller:
-    """A stream of an audio classifier, with a clock and a segment decoder."""
+    """A stream of an audio classifier, with a channel mixer, a clock and a segment decoder."""
 
     def __init__(self, model: Model, sample_rate: int | None = None) -> None:
         require_audio_classifier(model)
         self.model, self._stream = model, model.stream(sample_rate)
         self._segmenter = segmenter_for(model)
-        self._samples = self._frames = 0
+        self._restart()
+        self._mixer.mixed(np.empty(0))  # compile before live audio waits
+
+    def _restart(self, samples: int = 0, frames: int = 0) -> None:
+        self._mixer = Mixer(self._stream.sample_rate)
+        self._samples, self._frames, self._coming_times = samples, frames, np.empty(0)
         self._gaps: list[tuple[float, float]] = []
 
     @property
@@ -51,22 +57,22 @@ class Labeller:
         return self._samples / self._stream.sample_rate
 
     def push(self, audio: ArrayLike) -> Update:
-        samples = np.asarray(audio)
-        probabilities = self._stream.push(samples)
-        self._samples += len(samples)
-        # Channels are not mixed, so that one that clips shows.
-        return self._update(probabilities, float(np.abs(mono(samples.ravel())).max(initial=0)))
+        signal, level, mixer = self._mixer.mixed(audio)
+        probabilities = self._stream.push(signal[:, 0])
+        self._mixer, self._samples = mixer, self._samples + len(signal)
+        return self._update(probabilities, level)
 
     def skip(self, samples: int) -> Update:
         """Account for lost audio. Its frames are labelled GAP, and later frames keep their true times."""
         self._gaps.append((self.seconds, self.seconds + samples / self._stream.sample_rate))
-        return self.push(np.zeros(samples, np.float32))
+        self._samples += samples
+        return self._update(self._stream.push(np.zeros(samples)), 0.0)
 
     def finish(self) -> Update:
         """Flush the look-ahead and the decoder, and start again from time 0."""
         update = self._update(self._stream.finish(), 0.0)
         update.segments.extend(self._segmenter.finish(self.seconds))
-        self._samples, self._frames, self._gaps = 0, 0, []
+        self._restart()
         return update._replace(current=None)
 
     def run(self, blocks: Iterable[ArrayLike]) -> Iterator[Update]:
@@ -77,17 +83,24 @@ class Labeller:
     def snapshot(self) -> list[Any]:
         """Bytes, numbers and arrays, from which a labeller like this one carries on after `restore`."""
         clock = [self._samples, self._frames, list(self._gaps)]
-        return [self._stream.snapshot(), self._segmenter.snapshot(), clock]
+        return [self._stream.snapshot(), self._segmenter.snapshot(), clock, self._mixer.state]
 
     def restore(self, saved: list[Any]) -> None:
-        stream, segmenter, (samples, frames, gaps) = saved
+        stream, segmenter, (samples, frames, gaps), mixing = saved
         self._stream = self.model.stream(self._stream.sample_rate, state=stream)
         self._segmenter.restore(segmenter)
-        self._samples, self._frames, self._gaps = samples, frames, list(gaps)
+        self._restart(samples, frames)
+        self._gaps, self._mixer = list(gaps), self._mixer._replace(state=mixing)
+
+    def _next_times(self, count: int) -> np.ndarray:
+        if count > len(self._coming_times):
+            self._coming_times = self.model.times(count + _TIMES_AT_ONCE, self._frames)
+        times, self._coming_times = self._coming_times[:count], self._coming_times[count:]
+        self._frames += count
+        return times
 
     def _update(self, probabilities: np.ndarray, level: float) -> Update:
-        times = self.model.times(len(probabilities), self._frames)
-        self._frames += len(times)
+        times = self._next_times(len(probabilities))
         labels = [self.model.labels[best] for best in probabilities.argmax(axis=1).tolist()]
         segments, heard_from = [], 0
         while self._gaps and len(times) and self._gaps[0][0] <= times[-1]:

@@ -11,7 +11,6 @@ from streamrk.engine.stage import Stage, require
 from streamrk.frontend.context import Extend, Skip
 from streamrk.frontend.recipes import RATE
 from streamrk.frontend.resample import Resample
-from streamrk.frontend.samples import mono
 from streamrk.frontend.spectrum import Spectrum
 from streamrk.io.corpus import Recording
 from streamrk.io.labels import frame_labels
@@ -19,14 +18,14 @@ from streamrk.model.compose import Chain
 from streamrk.model.model import Model
 from streamrk.speech.phones import in_spelling_of
 from streamrk.speech.segments import Segment
+from streamrk.speech.wiring import Mixer
 
 _resampler = functools.cache(Resample)
 
 
 def read_mono(recording: Recording, rate: int = RATE) -> tuple[np.ndarray, list[Segment]]:
     samples, source, segments = recording.read()
-    signal = mono(samples)
-    require(np.isfinite(signal).all(), f"{recording.audio} holds NaN or infinity")
+    signal, *_ = Mixer(source).mixed(samples)
     return (signal if source == rate else _resampler(source, rate).run(signal))[:, 0], segments
 
 
