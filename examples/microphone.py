@@ -7,6 +7,7 @@ from streamrk.io.listening import listen
 from streamrk.speech.mouth import VISEMES, viseme_weights
 from streamrk.speech.phones import to_ipa
 
+sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # not every terminal has IPA
 model = streamrk.load("phones-en")
 mouth = "sil"
 for update in listen(model, seconds=float(sys.argv[1]) if sys.argv[1:] else 10):

@@ -3,11 +3,13 @@
 import logging
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 
 from streamrk.io.microphone import Microphone
 from streamrk.model.model import Model
 from streamrk.speech.labeller import Labeller, Update, require_audio_classifier
+
+MUTED_SECONDS = 3.0
 
 log = logging.getLogger("streamrk")
 
@@ -17,7 +19,7 @@ def listen(
     device: str | int | None = None,
     seconds: float | None = None,
     stop: threading.Event | None = None,
-) -> Iterator[Update]:
+) -> Generator[Update, None, None]:
     """Yield an update for each block heard, until `seconds` have passed or `stop` is set; then flush.
 
     If the device fails, what was heard is flushed before the OSError is raised.
@@ -28,6 +30,7 @@ def listen(
     microphone = Microphone(device)
     labeller = Labeller(model, microphone.rate)  # compiles, so it comes before the device is opened
     left = 2**62 if seconds is None else round(seconds * microphone.rate)
+    may_be_muted = True
     with microphone:
         log.info("listening to %s at %d Hz", microphone.name, microphone.rate)
         try:
@@ -39,7 +42,13 @@ def listen(
                     yield labeller.skip(lost)
                 samples = samples[: left - lost]
                 left -= lost + len(samples)
-                yield labeller.push(samples)
+                yield (update := labeller.push(samples))
+                if may_be_muted and (update.level or labeller.seconds >= MUTED_SECONDS):
+                    may_be_muted = False
+                    if not update.level:
+                        log.warning(
+                            "%r sends only zeros: unmute it, or allow this program to use it", microphone.name
+                        )
                 if left == 0 or (stop and stop.is_set()):
                     break
         except OSError:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from streamrk.speech.labeller import Update
 from streamrk.speech.phones import look_up
 from streamrk.speech.segments import Segment
 
@@ -21,13 +22,15 @@ def viseme_weights(probabilities: np.ndarray, labels: Sequence[str]) -> np.ndarr
         raise ValueError(
             f"expected probabilities of shape (frames, {len(labels)}), not {np.shape(probabilities)}"
         )
-    weights = probabilities @ _membership(tuple(labels))
-    return weights / weights.sum(axis=-1, keepdims=True)
+    sums = np.dot(probabilities, _membership(tuple(labels)))
+    return sums[..., :-1] / sums[..., -1:]
 
 
 @lru_cache(maxsize=8)
 def _membership(labels: tuple[str, ...]) -> np.ndarray:
-    return np.eye(len(VISEMES))[[VISEMES.index(look_up(label).viseme) for label in labels]]
+    """A column for each viseme, and one that adds up every label."""
+    visemes = [look_up(label).viseme for label in labels]
+    return np.array([[*(viseme == each for each in VISEMES), True] for viseme in visemes], np.float64)
 
 
 def mouth_cues(segments: Iterable[Segment]) -> list[Segment]:
@@ -36,7 +39,7 @@ def mouth_cues(segments: Iterable[Segment]) -> list[Segment]:
 
 
 def iter_mouth_cues(segments: Iterable[Segment]) -> Iterator[Segment]:
-    """`mouth_cues` for a stream: each cue comes as soon as the next shape is known."""
+    """`mouth_cues` in level memory. A cue comes only after the next: to draw live, use `mouth_changes`."""
     cue = None
     for part in _shapes(segments):
         if cue is not None and cue.label == part.label:
@@ -52,9 +55,26 @@ def iter_mouth_cues(segments: Iterable[Segment]) -> Iterator[Segment]:
         yield cue
 
 
-def _shapes(segments: Iterable[Segment]) -> Iterator[Segment]:
+def mouth_changes(updates: Iterable[Update]) -> Iterator[tuple[float, str]]:
+    """The start and the shape of each cue as soon as it begins, and at the end of the audio a last rest.
+
+    Only a diphthong's second shape comes late, as its time depends on the diphthong's length.
+    """
+    time, shown = 0.0, None
+    for update in updates:
+        starts = [(part.start, part.label) for part in _shapes(update.segments, time)]
+        time = update.segments[-1].end if update.segments else time
+        if update.current is not None:
+            starts.append((time, look_up(update.current).shapes[0]))
+        for start, shape in starts:
+            if shape != shown:
+                shown = shape
+                yield start, shape
+    yield time, REST
+
+
+def _shapes(segments: Iterable[Segment], time: float = 0.0) -> Iterator[Segment]:
     """The mouth rests in a gap between segments, and an overlap belongs to the earlier one."""
-    time = 0.0
     for start, end, label, confidence in segments:
         shapes = look_up(label).shapes
         glides = len(shapes) > 1 and end - start >= SHORTEST_GLIDE
