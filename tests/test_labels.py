@@ -1,4 +1,5 @@
 import io
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from praatio import textgrid
 
-from streamrk.io.annotations import write_audacity, write_textgrid
+from streamrk.io.annotations import write_audacity, write_rhubarb_json, write_textgrid
 from streamrk.io.labels import frame_labels, read_labels
 from streamrk.speech.segments import Segment
 
@@ -45,10 +46,13 @@ def read(tmp_path_factory):
         ("a.lab", "0 0.25 sil\n0.25 0.5 ə\n"),
         ("a.lab", "separator ;\nnfields 1\n#\n0.25 125 sil\n0.5 125 ə\n"),
         ("a.txt", "0,25\t0,5\tə\n\\\t100,0\t900,0\n0,3\t0,3\tpoint\n0\t0,25\tsil\n"),
+        ("a.txt", '"0"\t"0.25"\t"sil"\n"0.25"\t"0.5"\t"ə"\n'),
+        ("a.TextGrid", written(write_textgrid, SEGMENTS).replace("0.25", "2.5e-01").replace("0.5", "0,5")),
+        ("a.TextGrid", written(write_textgrid, SEGMENTS).replace("xmin = 0\n", "xmin = -0.5\n")),
         ("a.TextGrid", short_textgrid("ə")),
         ("a.textgrid", written(write_textgrid, SEGMENTS)),
     ],
-    ids=["timit", "htk", "seconds", "xlabel", "audacity", "short", "long"],
+    ids=["timit", "htk", "seconds", "xlabel", "audacity", "quoted", "spellings", "negative", "short", "long"],
 )
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")])
 def test_every_format_gives_the_same_segments(read, name, text, encoding, newline):
@@ -127,6 +131,20 @@ def test_written_labels_read_back(read, name, write, labels, step):
 def test_control_characters_are_spelled_out(read, name, write):
     text = written(write, [Segment(0, 1, 'a\tb\n1\t2\t"\x1b[2J')])
     assert read(name, text) == [Segment(0, 1, r'a\tb\n1\t2\t"\x1b[2J')]
+
+
+@pytest.mark.parametrize("write", [write_textgrid, write_rhubarb_json])
+def test_a_long_recording_s_segments_do_not_wait_in_memory(tmp_path, monkeypatch, write):
+    segments = [Segment(n, n + 1, "AB"[n % 2]) for n in range(6000)]
+    expected = written(write, segments)
+    monkeypatch.setattr("streamrk.io.annotations._SPOOL_BYTES", 1000)
+    with (tmp_path / "a").open("w") as stream:
+        tracemalloc.start()
+        write((each._replace() for each in segments), stream)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert (tmp_path / "a").read_text() == expected
+    assert peak < 450_000  # the segments alone would take more
 
 
 def test_a_textgrid_covers_its_whole_time(tmp_path):

@@ -1,5 +1,6 @@
 """Read label files: TIMIT, Praat, HTK and Audacity."""
 
+import csv
 import json
 import logging
 import math
@@ -15,6 +16,10 @@ from streamrk.speech.segments import SILENCE, Segment
 LABEL_SUFFIXES = (".phn", ".textgrid", ".lab", ".txt")  # the most trusted first
 HTK_UNITS_PER_SECOND = 10_000_000
 PHONE_TIER = re.compile(r"(?<![a-z])(phon(e|em|eme)?s?|phn|mau)(?![a-z])", re.IGNORECASE)
+# In a long TextGrid, praatio drops a time's minus sign, and refuses an exponent or a decimal comma.
+_UNUSUAL_TIME = re.compile(
+    r"^([ \t]*(?:xmin|xmax|number) ?= ?)(-[\d.,e+-]+|[\d.]+[,e][\d.e+-]+)", re.I | re.M
+)
 
 log = logging.getLogger("streamrk")
 
@@ -79,9 +84,7 @@ def _from_lines(text: str, suffix: str) -> list[Segment]:
     rows = {n: line for n, line in enumerate(lines, 1) if n > header and line and line[0] != "\\"}
     parsed = {n: _parse_line(line, suffix) for n, line in rows.items()}
     if not any(parsed.values()):
-        raise NotLabelsError(
-            "no line has a start, an end and a label, unquoted and separated by tabs or spaces"
-        )
+        raise NotLabelsError("no line has a start, an end and a label, separated by tabs or spaces")
     segments: list[Segment] = []
     for n, segment in parsed.items():
         if segment is None:
@@ -96,19 +99,24 @@ def _from_lines(text: str, suffix: str) -> list[Segment]:
 
 def _parse_line(line: str, suffix: str) -> Segment | None:
     try:
-        if suffix == ".txt":  # the label is free text, and may be empty
+        if line[0] == '"':  # a spreadsheet has quoted every cell
+            start, end, *label = next(csv.reader([line], delimiter="\t"))[:3]
+        elif suffix == ".txt":  # the label is free text, and may be empty
             start, end, *label = line.split(maxsplit=2)
         else:  # HTK may add a score and further labels
             start, end, *label = line.split()[:3]
         times = [int(time) if suffix == ".phn" else float(time.replace(",", ".")) for time in (start, end)]
         whole = all(map(math.isfinite, times)) and (label or suffix == ".txt")
         return Segment(times[0], times[1], "".join(label)) if whole else None
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, csv.Error):
         return None
 
 
 def _from_textgrid(text: str, name: str | None, path: Path) -> list[Segment]:
     try:
+        text = _UNUSUAL_TIME.sub(
+            lambda found: f"{found[1]}{max(0, float(found[2].replace(',', '.'))):.9f}", text
+        )
         # praatio drops the last interval of a short TextGrid that has no final line end.
         grid = textgrid_io.parseTextgridStr(text + "\n", includeEmptyIntervals=True)
         tiers = [tier for tier in grid["tiers"] if tier["class"] == "IntervalTier"]
