@@ -1,20 +1,25 @@
 """The commands `demo` and `listen`."""
 
 import argparse
+import contextlib
 import itertools
 import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 from streamrk.cli import options as shared
+from streamrk.io.annotations import write_mouth_changes
 from streamrk.io.audio import read_audio
 from streamrk.io.listening import listen
 from streamrk.io.microphone import list_devices
+from streamrk.io.rows import printable
 from streamrk.model.model import BUNDLED, Model, load
 from streamrk.speech.labeller import Labeller, Update
+from streamrk.speech.mouth import mouth_changes
 
 
 def register(commands: Any) -> None:
@@ -33,6 +38,7 @@ def register(commands: Any) -> None:
 
 def demo(options: argparse.Namespace) -> None:
     """Label the phones of a bundled recording with the bundled model."""
+    shared.check_destination(options.output, BUNDLED.iterdir())
     model, (samples, rate) = load("phones-en"), read_audio(BUNDLED / "demo.flac")
 
     def blocks() -> Iterator[Any]:
@@ -42,22 +48,32 @@ def demo(options: argparse.Namespace) -> None:
                 time.sleep(max(0, start + at / rate - time.monotonic()))
             yield samples[at : at + rate // 50]
 
-    _show(Labeller(model, rate).run(blocks()), model, options)
+    _show(Labeller(model, rate).run(blocks()), model, options, contextlib.nullcontext())
 
 
 def listen_command(options: argparse.Namespace) -> None:
     """Label a live microphone."""
     if options.list_devices:
-        print("\n".join(map(str, list_devices())) or "no microphone found")
+        print("\n".join(printable(str(device)) for device in list_devices()) or "no microphone found")
         return
     shared.check_destination(options.output, [options.model])
     model, stop = load(options.model), threading.Event()
-    # Ctrl-C only asks, so that it cannot land in the middle of a row.
-    previous = {
-        number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)
-    }
+    with contextlib.closing(listen(model, options.device, options.seconds, stop)) as updates:
+        _show(updates, model, options, _signals_set(stop))
+
+
+@contextlib.contextmanager
+def _signals_set(stop: threading.Event) -> Iterator[None]:
+    """The first Ctrl-C only asks, so that it cannot land in the middle of a row. A second one insists."""
+
+    def ask(*_: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    previous = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        _show(listen(model, options.device, options.seconds, stop), model, options)
+        yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
@@ -70,7 +86,10 @@ def _is_watched(options: argparse.Namespace) -> bool:
     return sys.stdout.isatty() and not asked_for_rows
 
 
-def _show(updates: Iterator[Update], model: Model, options: argparse.Namespace) -> None:
+def _show(
+    updates: Iterator[Update], model: Model, options: argparse.Namespace, hearing: AbstractContextManager
+) -> None:
+    """`hearing` is entered with the first update. Until then there is nothing to lose."""
     output = shared.audio_output(options, model)
     failure: list[OSError] = []
 
@@ -82,12 +101,14 @@ def _show(updates: Iterator[Update], model: Model, options: argparse.Namespace) 
             failure.append(error)
 
     heard = itertools.chain([next(updates)], until_failure())
-    if _is_watched(options):
-        from streamrk.cli.view import watch
+    with hearing, shared.opened(options.output) as stream:
+        if _is_watched(options):
+            from streamrk.cli.view import watch
 
-        watch(heard, output.name)
-    else:
-        with shared.opened(options.output) as stream:
+            watch(heard, output.name)
+        elif output.format == "rhubarb-tsv":
+            write_mouth_changes(mouth_changes(heard), stream)
+        else:
             output.write(heard, stream)
     if failure:
         raise failure[0]

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import math
 import sys
 from collections.abc import Iterable, Iterator
@@ -47,6 +48,10 @@ def level(text: str) -> float:
     if not 0 < share < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a level such as 0.9 or 90%")
     return share
+
+
+def _file_or_stdout(text: str) -> Path | None:
+    return None if text == "-" else Path(text)
 
 
 def add_interval_option(parser: Any, help: str) -> None:
@@ -97,7 +102,9 @@ def add_table_options(parser: argparse.ArgumentParser) -> Any:
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("output")
-    group.add_argument("-o", "--output", type=Path, metavar="FILE", help="write here, and not to stdout")
+    group.add_argument(
+        "-o", "--output", type=_file_or_stdout, metavar="FILE", help="write here, and not to stdout"
+    )
     group.add_argument(
         "--format",
         choices=FORMATS,
@@ -138,10 +145,35 @@ def check_destination(path: Path | None, sources: Iterable[str | Path]) -> None:
         raise ValueError(f"{path} is an input: choose another name for the output")
 
 
+class _OutputFile(io.FileIO):
+    """Keeps what it held until it is first written to."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "a")
+        self.is_untouched = path.is_file()  # a device or a named pipe has nothing to keep
+
+    def write(self, data: Any) -> int:
+        try:
+            if self.is_untouched:
+                self.is_untouched = False
+                self.truncate(0)
+            return super().write(data)
+        except OSError as error:
+            error.filename = self.name
+            raise
+
+
 @contextlib.contextmanager
 def opened(path: Path | None) -> Iterator[TextIO]:
+    """Stdout, or a file. Work that fails before it has any output leaves the file as it was, or absent."""
     if path is None:
         yield sys.stdout
-    else:
-        with path.open("w", encoding="utf-8", newline="") as stream:
+        return
+    is_new, file = not path.exists(), _OutputFile(path)
+    try:
+        with io.TextIOWrapper(io.BufferedWriter(file), encoding="utf-8", newline="") as stream:
             yield stream
+            file.write(b"")  # an empty result replaces an old one too
+    finally:
+        if is_new and file.is_untouched:
+            path.resolve().unlink()

@@ -23,11 +23,12 @@ def _lines(figures: dict[str, Any], indent: str) -> list[str]:
         if isinstance(value, dict):
             lines += [title, *_lines(value, indent + "  ")]
         elif value not in ("", []):
-            lines.append(f"{title:<24}{f'{value:.2%}' if name in _PERCENTAGES else _spelled(value)}")
+            lines.append(f"{title:<23} {f'{value:.2%}' if name in _PERCENTAGES else _spelled(value)}")
     return lines
 
 
 def _spelled(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return " ".join(map(_spelled, value))
+        words = list(map(_spelled, value))
+        return (", " if any(" " in word for word in words) else " ").join(words)
     return "-" if value is None else f"{value:.4g}" if isinstance(value, float) else printable(str(value))
