@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrk.engine import matmul, simd
-from streamrk.engine.jit import Function, entry_point, inlined, specialised
+from streamrk.engine import matmul, program, simd
+from streamrk.engine.jit import Function, inlined
+from streamrk.engine.program import DONE, slot_of
 from streamrk.engine.simd import load, store
-from streamrk.engine.threads import PerThread
 
 NEW, FREE, GUIDED = 0.0, 1.0, 2.0  # the number after a stream's state: how its last frame was taken
-ONE_STREAM = np.zeros(0, np.int64)
 
 _LANES = matmul.lanes("float64")
 
@@ -24,7 +23,7 @@ class Trace(NamedTuple):
 
 
 class Loop:
-    """Packed weights, bound to their compiled loop. `Feedback` says what each one is."""
+    """Packed weights for the compiled loop. `Feedback` says what each one is."""
 
     def __init__(
         self,
@@ -37,37 +36,32 @@ class Loop:
         weights: np.ndarray,
         limits: np.ndarray,
     ) -> None:
-        self._outputs = weights.shape[1] - guess.shape[1]
-        norms = np.einsum("ij,ij->i", frames, frames)
-        vectors = tuple(_in_registers(each) for each in (projection, frames.T, norms, weights))
-        self._parameters = shape, *(np.array(each, np.float64, order="C") for each in (offset, guess, limits))
-        self._parameters += vectors
+        self._size, self._channels, self._formula = guess.shape[1], len(offset), formula
+        self._outputs, norms = weights.shape[1] - self._size, np.einsum("ij,ij->i", frames, frames)
+        vectors = [_in_registers(each) for each in (projection, frames.T, norms, weights)]
+        others = (np.array(each, np.float64, order="C") for each in (offset, guess, limits))
+        self._parameters = float(shape), *others, *vectors
         self._widths = len(projection) + len(vectors[2]), vectors[0].shape[1], vectors[3].shape[1]
-        self._scratch = PerThread(lambda: self.new_trace(1))
-        if formula not in _LOOPS:
-            block, state = np.zeros((2, 2)), (np.zeros(2), ONE_STREAM)
-            run = specialised(_advance, formula, _product)
-            _LOOPS[formula] = entry_point(run, self._parameters, state, self._scratch.value, block, block)
-        self._advance = _LOOPS[formula]
 
     def new_trace(self, rows: int) -> Trace:
         return Trace(*(np.zeros((max(rows, 1), width)) for width in self._widths))
 
-    def advance(
-        self, states: np.ndarray, slots: np.ndarray, frames: np.ndarray, trace: Trace | None = None
-    ) -> np.ndarray:
-        """Frame i moves the stream slots[i] of `states`, which lie end to end."""
-        out = np.empty((len(frames), self._outputs))
-        frames = np.ascontiguousarray(frames, np.float64)
-        self._advance(self._parameters, (states, slots), trace or self._scratch.value, frames, out)
-        return out
+    def loop(self, trace: Trace | None = None, values: bool = False) -> program.Loop:
+        """With `values`, it gives the trace's values in place of the outputs."""
+        parameters, pieces = (*self._parameters, values), (self._formula, _product)
+        return program.Loop(_advance, parameters, lambda: trace or self.new_trace(1), pieces)
 
-
-_LOOPS: dict[Function, Function] = {}
+    def advance(self, states: np.ndarray, slots: np.ndarray, frames: np.ndarray, trace: Trace) -> np.ndarray:
+        """Frame i moves the stream slots[i] of `states`, which lie end to end, and fills `trace`."""
+        state = np.zeros(self._size + 1), np.zeros((self._size, self._size))
+        traced = program.lone(self.loop(trace), state, self._channels, self._outputs)
+        return traced.advance(
+            traced.bind((states.reshape(-1, self._size + 1), state[1][None]), slots), frames
+        )
 
 
 def _in_registers(array: np.ndarray) -> np.ndarray:
-    packed = np.zeros((*array.shape[:-1], array.shape[-1] + -array.shape[-1] % _LANES))
+    packed = simd.aligned((*array.shape[:-1], array.shape[-1] + -array.shape[-1] % _LANES), np.float64)
     packed[..., : array.shape[-1]] = array
     return packed
 
@@ -93,23 +87,24 @@ def _clipped(value: float, limit: float) -> float:
 def _advance(
     formula: Function,
     product: Function,
-    parameters: Any,
-    state: Any,
-    trace: Any,
     frames: np.ndarray,
     out: np.ndarray,
+    parameters: Any,
+    trace: Any,
+    slots: np.ndarray,
+    states: Any,
 ) -> int:
-    shape, offset, guess, limits, projection, cells, norms, weights = parameters
-    (states, slots), (values, points, results) = state, trace
+    shape, offset, guess, limits, projection, cells, norms, weights, gives_values = parameters
+    values, points, results = trace
     size, zero = guess.shape[1], simd.zeros(values, 1)
     for frame in range(len(frames)):
-        row, first = min(frame, len(values) - 1), slots[frame] * (size + 1) if len(slots) else 0
+        row, state = min(frame, len(values) - 1), states[0][slot_of(slots, frame)]
         for channel in range(len(offset)):
             values[row, size + channel] = frames[frame, channel] - offset[channel]
         values[row, size + len(offset)] = 1.0
         for unit in range(size):
-            value = states[first + unit]
-            if states[first + size] == NEW:
+            value = state[unit]
+            if state[size] == NEW:
                 for channel in range(len(guess)):
                     value += guess[channel, unit] * values[row, size + channel]
             values[row, unit] = _clipped(value, limits[unit])
@@ -125,8 +120,9 @@ def _advance(
         for at in range(0, results.shape[1], simd.width(zero)):
             store(results, (row, at), product(values, row, weights, at))
         for unit in range(size):
-            states[first + unit] = results[row, unit]
-        states[first + size] = FREE
+            state[unit] = results[row, unit]
+        state[size] = FREE
+        given = values[row] if gives_values else results[row, size:]
         for output in range(out.shape[1]):
-            out[frame, output] = results[row, size + output]
-    return -1
+            out[frame, output] = given[output]
+    return DONE

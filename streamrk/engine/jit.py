@@ -14,6 +14,7 @@ from numba.extending import register_jitable
 
 Function = Callable[..., Any]
 
+REORDERED = {"reassoc", "contract"}  # a `fastmath` with which a loop of additions vectorises
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 # Numba only watches the file that defines a function, so a changed helper would leave its cache stale.
@@ -22,9 +23,9 @@ _SOURCES = sorted([*_PACKAGE.glob("engine/*.py"), *_PACKAGE.glob("kernels/*.py")
 _DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 
-def inlined(function: Function) -> Function:
+def inlined(function: Function, **options: Any) -> Function:
     """Mark a helper of compiled code. It may not allocate, so it counts no references."""
-    return register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
+    return register_jitable(forceinline=True, _nrt=False, **_OPTIONS, **options)(function)
 
 
 def compiled(function: Function, **options: Any) -> Any:
@@ -36,34 +37,36 @@ def compiled(function: Function, **options: Any) -> Any:
     return dispatcher
 
 
-def compiled_in_place(function: Function) -> Any:
-    """`compiled`, for a function that allocates nothing. Its arguments then pass faster."""
-    return compiled(function, _nrt=False)
+def callback(function: Function, signature: Any) -> Any:
+    """Compile now, as a C function with an `address`. It may not allocate."""
+    function.__qualname__ += f"_{_DIGEST:08x}"
+    build = functools.partial(numba.cfunc, signature, error_model="numpy", _nrt=False)
+    with contextlib.suppress(RuntimeError):
+        return build(cache=True)(function)
+    return build()(function)
 
 
-def entry_point(function: Function, *examples: Any, sums: bool = False) -> Function:
-    """Compile `function` for arguments typed like `examples`, and skip numba's dispatch.
+def entry_point(function: Function, *examples: Any) -> Function:
+    """Compile `function`, which allocates nothing, for arguments typed like `examples`.
 
-    The caller must keep to those types. That saves a microsecond a call, which is half of a step.
-    With `sums`, additions may be reordered, so that a loop of them vectorises.
+    It skips numba's dispatch, which would cost as much as a step, so the caller must keep to those types.
     """
-    return _entry_point(function, tuple(numba.typeof(example) for example in examples), sums)
+    return _entry_point(function, tuple(numba.typeof(example) for example in examples))
 
 
 @functools.cache
-def _entry_point(function: Function, signature: tuple[Any, ...], sums: bool) -> Function:
+def _entry_point(function: Function, signature: tuple[Any, ...]) -> Function:
     # A cache file of its own for each signature: processes that share one can overwrite each other.
     variant = zlib.crc32(repr(signature).encode())
     named = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     named.__qualname__ = f"{function.__qualname__}_{variant:08x}"
-    dispatcher = compiled(named, _nrt=False, fastmath={"reassoc", "contract"} if sums else False)
-    with numba.core.event.install_listener("numba:compile", _Announcer()):
-        return dispatcher.compile(signature)
+    return compiled(named, _nrt=False).compile(signature)
 
 
 class _Announcer(numba.core.event.Listener):
     def on_start(self, event: Any) -> None:
-        _announce()
+        if event.data["dispatcher"].py_func.__module__.startswith("streamrk."):
+            _announce()
 
     def on_end(self, event: Any) -> None:
         pass
@@ -74,12 +77,4 @@ def _announce() -> None:
     logging.getLogger("streamrk").info("compiling for this processor; later runs reuse the result")
 
 
-@functools.cache
-def specialised(loop: Function, formula: Function, readout: Function) -> Function:
-    """Bind a loop to a kernel formula and a readout, so that they compile into one function."""
-
-    def run(parameters: Any, state: Any, scratch: Any, frames: Any, out: Any) -> Any:
-        return loop(formula, readout, parameters, state, scratch, frames, out)
-
-    run.__qualname__ = "_".join(part.__name__ for part in (loop, formula, readout))
-    return run
+numba.core.event.register("numba:compile", _Announcer())

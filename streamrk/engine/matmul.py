@@ -1,6 +1,6 @@
 """Matrix products against weights packed once, for one row or many.
 
-BLAS would repack the weights on every call, cannot read bfloat16, and starts threads of its own.
+BLAS would repack the weights on every call and start threads of its own.
 """
 
 from typing import Any
@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from streamrk.engine import simd
-from streamrk.engine.jit import inlined
+from streamrk.engine.jit import Function, inlined
 from streamrk.engine.simd import Lanes, load, store
 
-# Each precision is the type that arithmetic uses. With bfloat16, only the weights are 16 bits wide.
+# Each precision is the type that arithmetic uses. With bfloat16, the weights are rounded to 16 bits.
 PRECISIONS: dict[str, Any] = {"bfloat16": np.float32, "float32": np.float32, "float64": np.float64}
 
 # Six rows of sums, this many registers wide, fill the register file.
@@ -31,13 +31,7 @@ def rounded(weights: np.ndarray, precision: str) -> np.ndarray:
 
 
 def stored(weights: np.ndarray, precision: str) -> np.ndarray:
-    """An aligned copy in the form that `simd.load` reads."""
-    values = rounded(weights, precision)
-    if precision == "bfloat16":
-        values = (values.view(np.uint32) >> 16).astype(np.uint16)
-    copy = simd.aligned(values.shape, values.dtype)
-    copy[...] = values
-    return copy
+    return simd.copy(rounded(weights, precision))
 
 
 def padded(array: np.ndarray, multiple: int, axis: int = -1) -> np.ndarray:
@@ -61,18 +55,50 @@ def columns(panels: np.ndarray) -> int:
 @inlined
 def multiply(left: np.ndarray, rows: int, panels: np.ndarray, out: np.ndarray, add: bool) -> None:
     """Set out[:rows] to left[:rows] times the packed weights, or add that to it."""
-    wide = simd.zeros(out, _WIDE)
-    if panels.shape[2] == simd.width(wide):
-        _multiply(left, rows, panels, out, add, wide)
-    else:
-        _multiply(left, rows, panels, out, add, simd.zeros(out, _NARROW))
+    tiled(_add_product, _unchanged, left, rows, panels, panels.shape[1], out, add)
 
 
 @inlined
-def _multiply(
-    left: np.ndarray, rows: int, panels: np.ndarray, out: np.ndarray, add: bool, zero: Lanes
+def _add_product(sums: Lanes, weights: Lanes, left: np.ndarray, row: int, k: int) -> Lanes:
+    return sums + weights * left[row, k]
+
+
+@inlined
+def _unchanged(sums: Lanes, left: np.ndarray, row: int, panels: np.ndarray, panel: int) -> Lanes:
+    return sums
+
+
+@inlined
+def tiled(
+    step: Function,
+    result: Function,
+    left: np.ndarray,
+    rows: int,
+    panels: np.ndarray,
+    depth: int,
+    out: np.ndarray,
+    add: bool,
 ) -> None:
-    depth = panels.shape[1]
+    """`multiply`, where `step` adds one row of a panel to the sums and `result` makes outputs of them."""
+    wide = simd.zeros(out, _WIDE)
+    if panels.shape[2] == simd.width(wide):
+        _tiled(step, result, left, rows, panels, depth, out, add, wide)
+    else:
+        _tiled(step, result, left, rows, panels, depth, out, add, simd.zeros(out, _NARROW))
+
+
+@inlined
+def _tiled(
+    step: Function,
+    result: Function,
+    left: np.ndarray,
+    rows: int,
+    panels: np.ndarray,
+    depth: int,
+    out: np.ndarray,
+    add: bool,
+    zero: Lanes,
+) -> None:
     for panel in range(len(panels)):
         at = panel * simd.width(zero)
         for six in range(rows // 6):
@@ -80,25 +106,35 @@ def _multiply(
             s0 = s1 = s2 = s3 = s4 = s5 = zero
             for k in range(depth):
                 weights = load(panels, (panel, k, 0), zero)
-                s0 += weights * left[r, k]
-                s1 += weights * left[r + 1, k]
-                s2 += weights * left[r + 2, k]
-                s3 += weights * left[r + 3, k]
-                s4 += weights * left[r + 4, k]
-                s5 += weights * left[r + 5, k]
-            _put(out, r, at, s0, add)
-            _put(out, r + 1, at, s1, add)
-            _put(out, r + 2, at, s2, add)
-            _put(out, r + 3, at, s3, add)
-            _put(out, r + 4, at, s4, add)
-            _put(out, r + 5, at, s5, add)
+                s0 = step(s0, weights, left, r, k)
+                s1 = step(s1, weights, left, r + 1, k)
+                s2 = step(s2, weights, left, r + 2, k)
+                s3 = step(s3, weights, left, r + 3, k)
+                s4 = step(s4, weights, left, r + 4, k)
+                s5 = step(s5, weights, left, r + 5, k)
+            _put(out, r, at, result(s0, left, r, panels, panel), add)
+            _put(out, r + 1, at, result(s1, left, r + 1, panels, panel), add)
+            _put(out, r + 2, at, result(s2, left, r + 2, panels, panel), add)
+            _put(out, r + 3, at, result(s3, left, r + 3, panels, panel), add)
+            _put(out, r + 4, at, result(s4, left, r + 4, panels, panel), add)
+            _put(out, r + 5, at, result(s5, left, r + 5, panels, panel), add)
         for r in range(rows - rows % 6, rows):
             sums = zero
             for k in range(depth):
-                sums += load(panels, (panel, k, 0), zero) * left[r, k]
-            _put(out, r, at, sums, add)
+                sums = step(sums, load(panels, (panel, k, 0), zero), left, r, k)
+            _put(out, r, at, result(sums, left, r, panels, panel), add)
 
 
 @inlined
 def _put(out: np.ndarray, row: int, column: int, sums: Lanes, add: bool) -> None:
     store(out, (row, column), sums + load(out, (row, column), sums) if add else sums)
+
+
+@inlined
+def squared_length(products: np.ndarray, row: int) -> float:
+    """Of a row that `multiply` wrote, whose spare columns are zero."""
+    squares = simd.zeros(products, 1)
+    for at in range(0, products.shape[1], simd.width(squares)):
+        values = load(products, (row, at), squares)
+        squares += values * values
+    return simd.total(squares)

@@ -10,7 +10,8 @@ from streamrk.engine.simd import load, store
 
 TILE = 256  # cells whose kernel values stay in the first-level cache together
 PARTIAL_SUMS = 4  # registers for one output, so that its additions do not wait for each other
-_FEW_OUTPUTS = 4
+_FEW_OUTPUTS = 4  # for more, a matrix product is faster
+_DENSE_IS_FASTER = 12  # weights multiplied in registers, in the time of one that is looked up
 
 
 class Readout(NamedTuple):
@@ -25,16 +26,11 @@ def dense(weights: np.ndarray, precision: str) -> Readout:
     """For weights of shape (cells, outputs)."""
     outputs, lanes = weights.shape[1], PARTIAL_SUMS * matmul.lanes(precision)
     if outputs > _FEW_OUTPUTS:
-        return wide(weights, precision)
+        panels = matmul.pack(_tiles(weights), precision)
+        return Readout(_product, panels, outputs, 1, matmul.columns(panels))
     return Readout(
         _dots, matmul.stored(_tiles(weights).swapaxes(1, 2), precision), outputs, lanes, outputs * lanes
     )
-
-
-def wide(weights: np.ndarray, precision: str) -> Readout:
-    """The same as a matrix product, which is the faster way for more than a few outputs."""
-    panels = matmul.pack(_tiles(weights), precision)
-    return Readout(_product, panels, weights.shape[1], 1, matmul.columns(panels))
 
 
 def _tiles(weights: np.ndarray) -> np.ndarray:
@@ -45,6 +41,10 @@ def sparse(
     cells: np.ndarray, columns: np.ndarray, weights: np.ndarray, shape: tuple[int, int], precision: str
 ) -> Readout:
     """For weights[i] from cells[i] to output columns[i], in a matrix of this shape."""
+    if shape[0] * shape[1] <= _DENSE_IS_FASTER * len(weights):
+        full = np.zeros(shape)
+        np.add.at(full, (cells, columns), weights)
+        return dense(full, precision)
     tiles = cells // TILE
     order = np.lexsort((columns, tiles))
     # A group is the weights of one output in one tile, which are summed in a register.

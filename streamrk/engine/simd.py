@@ -5,6 +5,7 @@ Vectors take + - * / and the functions below. A plain number beside a vector tak
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -27,10 +28,16 @@ REGISTERS = 16 if binding.get_process_triple().startswith("x86") and REGISTER_BY
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line, where vector loads are twice as fast."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def copy(array: np.ndarray) -> np.ndarray:
+    new = aligned(array.shape, array.dtype)
+    new[...] = array
+    return new
 
 
 def stacked(parts: list[np.ndarray]) -> np.ndarray:
@@ -120,6 +127,23 @@ def _times_two_to(builder: Any, vector: Any, exponent: Any) -> Any:
     return builder.bitcast(builder.add(builder.bitcast(vector, integers), step), vector.type)
 
 
+def _add_pairs(builder: Any, sums: Any, first: Any, second: Any) -> Any:
+    """Spelt out so that LLVM knows it: one instruction with VNNI, and two on older processors."""
+    count = sums.type.count
+    halves, wholes = (ir.VectorType(ir.IntType(bits), 2 * count) for bits in (16, 32))
+    products = builder.mul(*(builder.sext(builder.bitcast(each, halves), wholes) for each in (first, second)))
+    pairs = builder.add(
+        *(_shuffle(builder, products, products, list(range(at, 2 * count, 2))) for at in (0, 1))
+    )
+    return builder.bitcast(builder.add(builder.bitcast(sums, pairs.type), pairs), sums.type)
+
+
+def _from_integers(builder: Any, vector: Any) -> Any:
+    return builder.sitofp(
+        builder.bitcast(vector, ir.VectorType(ir.IntType(32), vector.type.count)), vector.type
+    )
+
+
 sqrt = _lanewise(_llvm("sqrt"))
 absolute = _lanewise(_llvm("fabs"))
 copysign = _lanewise(_llvm("copysign"))
@@ -128,6 +152,9 @@ minimum = _lanewise(lambda builder, a, b: _if_less(builder, a, b, a, b))
 maximum = _lanewise(lambda builder, a, b: _if_less(builder, b, a, a, b))
 filled = _lanewise(lambda builder, like, number: number)
 times_two_to = _lanewise(_times_two_to)  # the exponent is the integer in the low bits of its argument
+# These two use float32 vectors for their bits: a lane of the sums is an int32, and of a factor two int16.
+add_pairs = _lanewise(_add_pairs)  # add_pairs(sums, first, second)
+from_integers = _lanewise(_from_integers)
 
 
 @intrinsic(prefer_literal=True)
@@ -183,30 +210,22 @@ def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), emit
 
 
-def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+def _addresses(context: Any, builder: Any, signature: Any, values: Any, kind: Any = None) -> list[Any]:
     array_type, index_type, vector = signature.args
     array = context.make_array(array_type)(context, builder, values[0])
     index = context.cast(builder, values[1], index_type, types.UniTuple(types.intp, array_type.ndim))
     item = cgutils.get_item_pointer(context, builder, array_type, array, cgutils.unpack_tuple(builder, index))
-    first = builder.bitcast(
-        item, ir.VectorType(context.get_data_type(array_type.dtype), vector.lanes).as_pointer()
-    )
+    first = builder.bitcast(item, (kind or vector.register).as_pointer())
     return [builder.gep(first, [cgutils.intp_t(register)]) for register in range(vector.registers)]
 
 
 @intrinsic
 def load(_: Any, array: Any, index: Any, like: Any) -> Any:
-    """The vector that starts at array[index]. A uint16 array holds bfloat16: the top half of a float32."""
+    """The vector that starts at array[index]."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        loaded = [
-            builder.load(address, align=2) for address in _addresses(context, builder, signature, values)
-        ]
-        if array.dtype == types.uint16:
-            words = ir.VectorType(ir.IntType(32), like.lanes)
-            widened = (builder.shl(builder.zext(half, words), words([16] * like.lanes)) for half in loaded)
-            loaded = [builder.bitcast(word, like.register) for word in widened]
-        return cgutils.pack_array(builder, loaded)
+        addresses = _addresses(context, builder, signature, values)
+        return cgutils.pack_array(builder, [builder.load(address, align=4) for address in addresses])
 
     return like(array, index, like), emit
 
@@ -230,6 +249,19 @@ def prefetch(_: Any, array: Any, index: Any, like: Any) -> Any:
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         for register, address in enumerate(_addresses(context, builder, signature, values)):
-            builder.store(builder.extract_value(values[2], register), address, align=2)
+            builder.store(builder.extract_value(values[2], register), address, align=4)
+
+    return types.none(array, index, vector), emit
+
+
+@intrinsic
+def store_halves(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Store the low 16 bits of each lane of a float32 vector, two to each item from array[index]."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        halves, wholes = (ir.VectorType(ir.IntType(bits), vector.lanes) for bits in (16, 32))
+        for register, address in enumerate(_addresses(context, builder, signature, values, halves)):
+            bits = builder.bitcast(builder.extract_value(values[2], register), wholes)
+            builder.store(builder.trunc(bits, halves), address, align=4)
 
     return types.none(array, index, vector), emit

@@ -1,55 +1,111 @@
 """Stacked tapes: each layer projects, normalises, runs a tape and adds its readout to a running sum."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from streamrk.engine import matmul, simd, tape
+from streamrk.engine import integers, matmul, simd, tape
 from streamrk.engine.jit import Function, inlined
+from streamrk.engine.program import DONE, Loop, slot_of
+from streamrk.engine.readout import TILE
 
 EPSILON = 1e-6
 _LARGEST = 1e15  # so that squares stay finite in float32
+_ROWS = 48
+
+
+def loop(
+    formula: Function,
+    projections: np.ndarray,
+    projection_biases: np.ndarray,
+    cells: list[tape.Cells],
+    readouts: np.ndarray,
+    biases: np.ndarray,
+    strides: np.ndarray,
+    precision: str,
+) -> Loop:
+    """Each argument has an entry for each layer. At the precision bfloat16, it multiplies in integers."""
+    dtype, halved = matmul.PRECISIONS[precision], precision == "bfloat16"
+    tiles = matmul.padded(readouts, TILE, axis=1).reshape(len(readouts), -1, TILE, readouts.shape[2])
+    matrices = [
+        matmul.pack(projections, precision),
+        simd.stacked([layer.panels for layer in cells]),
+        matmul.pack(tiles, precision),
+    ]
+    parameters = (
+        *(map(integers.pack, matrices) if halved else matrices),
+        projection_biases.astype(dtype),
+        cells[0].carries,
+        simd.stacked([layer.norms for layer in cells]),
+        biases.astype(dtype),
+        np.cumsum([0, *strides]),
+    )
+    scratch = functools.partial(_new_scratch, matmul.columns(matrices[2]), matmul.columns(matrices[0]), dtype)
+    return Loop(_advance, parameters, scratch, (formula, _integer_product if halved else _float_product))
+
+
+def _new_scratch(width: int, channels: int, dtype: Any) -> tuple[Any, ...]:
+    summed, projected = (simd.aligned((_ROWS, each), dtype) for each in (width, channels))
+    pairs = integers.new_pairs(_ROWS, max(width, channels, TILE))
+    return summed, projected, pairs, np.zeros(_ROWS, np.int64), tape.new_scratch(_ROWS, dtype)
 
 
 @inlined
-def advance(
+def _float_product(
+    left: np.ndarray, rows: int, panels: np.ndarray, out: np.ndarray, add: bool, pairs: np.ndarray
+) -> None:
+    matmul.multiply(left, rows, panels, out, add)
+
+
+@inlined
+def _integer_product(
+    left: np.ndarray, rows: int, panels: np.ndarray, out: np.ndarray, add: bool, pairs: np.ndarray
+) -> None:
+    integers.round_rows(left, rows, pairs)
+    integers.multiply(pairs, rows, panels, out, add)
+
+
+@inlined
+def _advance(
     formula: Function,
-    add_tile: Function,
-    parameters: Any,
-    state: Any,
-    scratch: Any,
+    product: Function,
     frames: np.ndarray,
     out: np.ndarray,
+    parameters: Any,
+    memory: Any,
+    slots: np.ndarray,
+    state: Any,
 ) -> int:
-    projections, projection_biases, panels, carries, norms, readouts, biases, phases = parameters
-    carried, counts, slots = state
-    summed, ages, layer_scratch = scratch
-    projected, sums = layer_scratch.inputs, layer_scratch.sums
+    projections, panels, readouts, projection_biases, carries, norms, biases, phases = parameters
+    (carried, counts), (summed, projected, pairs, ages, scratch) = state, memory
     width, channels = frames.shape[1], projection_biases.shape[1]
-    for first in range(0, len(frames), len(summed)):
-        rows = min(len(summed), len(frames) - first)
+    for first in range(0, len(frames), _ROWS):
+        rows = min(_ROWS, len(frames) - first)
         for row in range(rows):
-            slot = slots[first + row] if len(slots) else 0
-            ages[row] = counts[slot]
-            counts[slot] += 1
+            slot = slot_of(slots, first + row)
+            ages[row] = counts[slot, 0]
+            counts[slot, 0] += 1
             for column in range(width):
                 summed[row, column] = min(max(frames[first + row, column], -_LARGEST), _LARGEST)
         for layer in range(len(projections)):
-            matmul.multiply(summed, rows, projections[layer], projected, False)
+            product(summed, rows, projections[layer], projected, False, pairs)
             for row in range(rows):
                 _normalise(projected, row, projection_biases, layer, channels)
-                line = phases[layer] + ages[row] % (phases[layer + 1] - phases[layer])
-                layer_scratch.lines[row] = line + (slots[first + row] * phases[-1] if len(slots) else 0)
-            cells = tape.Cells(panels[layer], carries, norms[layer])
-            tape.sweep(formula, add_tile, 0.0, cells, readouts[layer], carried, layer_scratch, rows, False)
-            for row in range(rows):
+                line = phases[layer] + tape.phase_of(ages[row], phases[layer + 1] - phases[layer])
+                scratch.lines[row] = line + slot_of(slots, first + row) * phases[-1]
                 for column in range(width):
-                    summed[row, column] += sums[row, column] + biases[layer, column]
+                    summed[row, column] += biases[layer, column]
+            cells = tape.Cells(panels[layer], carries, norms[layer])
+            for tile in range(len(cells.panels)):
+                product(projected, rows, cells.panels[tile], scratch.values, False, pairs)
+                tape.scan(formula, 0.0, cells, tile, carried[0], scratch, rows, False)
+                product(scratch.values, rows, readouts[layer, tile], summed, True, pairs)
         for row in range(rows):
             for column in range(width):
                 out[first + row, column] = summed[row, column]
-    return -1
+    return DONE
 
 
 @inlined
@@ -57,10 +113,9 @@ def _normalise(projected: np.ndarray, row: int, biases: np.ndarray, layer: int, 
     """Add the bias, and scale to a mean square of 1. Spare columns are zero and stay so."""
     for channel in range(channels):
         projected[row, channel] += biases[layer, channel]
-    squares = zero = simd.zeros(projected, 1)
-    for at in range(0, channels, simd.width(zero)):
-        values = simd.load(projected, (row, at), zero)
-        squares += values * values
-    scale = 1 / math.sqrt(simd.total(squares) / channels + EPSILON)
+    zero, scale = (
+        simd.zeros(projected, 1),
+        1 / math.sqrt(matmul.squared_length(projected, row) / channels + EPSILON),
+    )
     for at in range(0, channels, simd.width(zero)):
         simd.store(projected, (row, at), simd.load(projected, (row, at), zero) * scale)

@@ -1,7 +1,9 @@
 """What every link of a model is: immutable, checked parameters and a small explicit state."""
 
+import contextlib
 import dataclasses
 import functools
+import math
 import numbers
 import typing
 from collections.abc import Callable, Iterator
@@ -32,6 +34,15 @@ class RefusedFrame(ValueError):
 
     def __str__(self) -> str:
         return f"frame {self.frame} of this block is too large: {self.cause}"
+
+
+@contextlib.contextmanager
+def refusals_at(rows: Any) -> Iterator[None]:
+    """For work on these rows of a block, so that a refusal counts its frame in the whole block."""
+    try:
+        yield
+    except RefusedFrame as error:
+        raise RefusedFrame(int(rows[min(error.frame, len(rows) - 1)]), error.cause) from None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,9 +100,32 @@ class Stage(Checked):
 
     resamples: ClassVar[bool] = False  # whether its rows come at another rate than its frames
 
-    def may_refuse(self, largest: float) -> bool:
-        """Whether `advance` can raise on values up to ±largest. If it does, it changes nothing."""
+    @property
+    def compiles(self) -> bool:
+        """Whether it is a `Compiled` stage, made of no other kind."""
         return False
+
+    def may_refuse(self, largest: float) -> bool:
+        """Whether `advance` can raise on values up to ±largest. Then only a composite has moved."""
+        return False
+
+    def reach(self, largest: float) -> float:
+        """A bound on the output for a frame up to ±largest, whatever frames came before it."""
+        return math.inf
+
+    @property
+    def cost(self) -> float:
+        """A frame's time, in multiply-adds, where it is enough to share among cores."""
+        return 0.0
+
+    @property
+    def memory(self) -> float:
+        """If `leap` takes a sequence up to this many frames from its end, `advance` then ends it exactly."""
+        return math.inf
+
+    def leap(self, state: State, frames: np.ndarray) -> None:
+        """Pass over frames at little cost. For most stages that can, it is enough to count them."""
+        state[-1][0] += len(frames)
 
     def outputs(self, inputs: int) -> int:
         """The width that comes out for this width in. Raises unless the parameters fit together."""
@@ -153,6 +187,11 @@ def mapped(change: Callable[[np.ndarray], np.ndarray], state: State) -> State:
     return getattr(state, "_make", tuple)([mapped(change, part) for part in state])
 
 
+def overwrite(state: State, source: State) -> None:
+    for array, new in zip(arrays(state), arrays(source), strict=True):
+        array[...] = new
+
+
 def state_of(states: State, slot: int) -> State:
     """A view of one stream's state."""
     return mapped(lambda array: array[slot], states)
@@ -169,7 +208,6 @@ def one_by_one(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Call a stage's method on each stream in turn. Gives its rows in the blocks, and the result."""
     for rows in members(slots):
-        try:
-            yield rows, call(state_of(states, slots[rows[0]]), *(block[rows] for block in blocks))
-        except RefusedFrame as error:
-            raise RefusedFrame(int(rows[min(error.frame, len(rows) - 1)]), error.cause) from None
+        with refusals_at(rows):
+            outputs = call(state_of(states, slots[rows[0]]), *(block[rows] for block in blocks))
+        yield rows, outputs

@@ -1,21 +1,20 @@
 """A linear map with a bias."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from streamrk.engine import matmul, simd
-from streamrk.engine.jit import compiled_in_place
-from streamrk.engine.stage import Floats, Stage, State, require
-from streamrk.engine.threads import PerThread
+from streamrk.engine.jit import inlined
+from streamrk.engine.program import DONE, Compiled, Loop
+from streamrk.engine.stage import Floats, require
 
 _ROWS = 24
 
 
 @dataclass(frozen=True, eq=False)
-class Affine(Stage):
+class Affine(Compiled):
     weights: Floats  # (inputs, outputs)
     bias: Floats
     precision: str = "float64"
@@ -28,28 +27,19 @@ class Affine(Stage):
         )
         return len(self.bias)
 
-    @functools.cached_property
-    def _packed(self) -> tuple[np.ndarray, Any]:
+    def reach(self, largest: float) -> float:
+        return largest * float(np.abs(self.weights).sum(axis=0).max()) + float(np.abs(self.bias).max())
+
+    def loop(self, inputs: int) -> Loop:
         panels, dtype = matmul.pack(self.weights, self.precision), matmul.PRECISIONS[self.precision]
-        widths = len(self.weights), matmul.columns(panels)
-        return panels, PerThread(lambda: tuple(simd.aligned((_ROWS, width), dtype) for width in widths))
-
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        panels, scratch = self._packed
-        out = np.empty((len(frames), len(self.bias)))
-        _apply(panels, self.bias, *scratch.value, frames, out)
-        return out
+        shapes = (_ROWS, inputs), (_ROWS, matmul.columns(panels))
+        parameters = panels, self.bias.astype(np.float64)
+        return Loop(_apply, parameters, lambda: tuple(simd.aligned(shape, dtype) for shape in shapes))
 
 
-@compiled_in_place
-def _apply(
-    panels: np.ndarray,
-    bias: np.ndarray,
-    left: np.ndarray,
-    sums: np.ndarray,
-    frames: np.ndarray,
-    out: np.ndarray,
-) -> None:
+@inlined
+def _apply(frames: np.ndarray, out: np.ndarray, parameters: Any, scratch: Any, *_: Any) -> int:
+    (panels, bias), (left, sums) = parameters, scratch
     for first in range(0, len(frames), _ROWS):
         rows = min(_ROWS, len(frames) - first)
         for row in range(rows):
@@ -59,3 +49,4 @@ def _apply(
         for row in range(rows):
             for column in range(len(bias)):
                 out[first + row, column] = sums[row, column] + bias[column]
+    return DONE

@@ -1,11 +1,12 @@
 """Stages that give a frame its neighbours: slopes, a window of the past, and a label delay."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from streamrk.engine.feedback import ONE_STREAM
-from streamrk.engine.jit import compiled
+from streamrk.engine.jit import compiled, inlined
+from streamrk.engine.program import DONE, Compiled, Loop, slot_of
 from streamrk.engine.stage import MAX_FRAMES, Stage, State, counter, require
 
 
@@ -65,7 +66,7 @@ class _Span(Stage):
 
 
 @dataclass(frozen=True, eq=False)
-class Window(_Span):
+class Window(_Span, Compiled):
     """The newest `frames` frames side by side, newest first, with zeros before the sequence."""
 
     def outputs(self, inputs: int) -> int:
@@ -74,45 +75,53 @@ class Window(_Span):
     def start(self, inputs: int) -> State:
         return np.zeros(inputs * self.frames)
 
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        return _slide(self.frames, state, ONE_STREAM, frames)
-
-    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        return _slide(self.frames, states.reshape(-1), slots, frames)
+    def loop(self, inputs: int) -> Loop:
+        return Loop(_slide)
 
 
-@compiled
-def _slide(length: int, states: np.ndarray, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+@inlined
+def _slide(
+    frames: np.ndarray, out: np.ndarray, _: Any, __: Any, slots: np.ndarray, states: np.ndarray
+) -> int:
     width = frames.shape[1]
-    out = np.empty((len(frames), length * width))
     for row in range(len(frames)):
-        first = slots[row] * length * width if len(slots) else 0
-        latest, older = states[first : first + length * width], out[row, width:]
+        latest, older = states[slot_of(slots, row)], out[row, width:]
         for column in range(width):
             out[row, column] = frames[row, column]
         for column in range(len(older)):
             older[column] = latest[column]
         for column in range(len(latest)):
             latest[column] = out[row, column]
-    return out
+    return DONE
 
 
 @dataclass(frozen=True, eq=False)
-class Extend(_Span):
+class Extend(_Span, Compiled):
     """Repeats a sequence's last frame. With a later `Skip` of as many frames, it delays the labels."""
 
     def start(self, inputs: int) -> State:
         return np.zeros(inputs), counter()
 
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        if len(frames):
-            state[0][:] = frames[-1]
-            state[1][0] = 1
-        return frames
+    def reach(self, largest: float) -> float:
+        return largest
+
+    def loop(self, inputs: int) -> Loop:
+        return Loop(_keep_last)
 
     def finish(self, state: State, frames: np.ndarray) -> np.ndarray:
         self.advance(state, frames)
         return np.concatenate([frames, np.tile(state[0], (self.frames if state[1][0] else 0, 1))])
+
+
+@inlined
+def _keep_last(frames: np.ndarray, out: np.ndarray, _: Any, __: Any, slots: np.ndarray, states: Any) -> int:
+    last, started = states
+    for row in range(len(frames)):
+        slot = slot_of(slots, row)
+        started[slot, 0] = 1
+        for column in range(frames.shape[1]):
+            out[row, column] = last[slot, column] = frames[row, column]
+    return DONE
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from streamrk.engine.feedback import ONE_STREAM
-from streamrk.engine.jit import compiled, entry_point
-from streamrk.engine.stage import Floats, Stage, State, require
+from streamrk.engine.jit import REORDERED, inlined
+from streamrk.engine.program import DONE, Compiled, Loop, slot_of
+from streamrk.engine.stage import Floats, State, require
 
 UNCLIPPED = 1e200  # a limit that nothing reaches
 _NEGLIGIBLE = 1e-150  # a state that decays for ever would become denormal, and slow
 
 
 @dataclass(frozen=True, eq=False)
-class Filters(Stage):
+class Filters(Compiled):
     """Each channel, less `offset`, runs down a row of sections. The output is linear in it and in them.
 
     A section moves by its rate towards what the one before it held, so at the rate 1 it is a delay.
@@ -44,41 +44,26 @@ class Filters(Stage):
     def start(self, inputs: int) -> State:
         return np.zeros(len(self.weights) + 1)  # the last frame, the sections, and whether there was a frame
 
-    @functools.cached_property
-    def _compiled(self) -> tuple[Any, tuple[Any, ...]]:
+    def reach(self, largest: float) -> float:
+        return float(self.limits.max())
+
+    @property
+    def cost(self) -> float:
+        return 16.0 * self.weights.size
+
+    def loop(self, inputs: int) -> Loop:
         arrays = self.offset, self.rates, self.guess, self.weights.T, self.bias, self.limits
-        parameters = tuple(np.array(each, np.float64, order="C") for each in arrays)
-        block = np.zeros((2, 2))
-        return entry_point(_filter, *parameters, block[0], ONE_STREAM, block, block, sums=True), parameters
-
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        return self._run(state, ONE_STREAM, frames)
-
-    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        return self._run(states.reshape(-1), slots, frames)
-
-    def _run(self, states: np.ndarray, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        (run, parameters), out = self._compiled, np.empty((len(frames), len(self.bias)))
-        run(*parameters, states, slots, np.ascontiguousarray(frames, np.float64), out)
-        return out
+        return Loop(_filter, tuple(np.array(each, np.float64, order="C") for each in arrays))
 
 
+@functools.partial(inlined, fastmath=REORDERED)
 def _filter(
-    offset: np.ndarray,
-    rates: np.ndarray,
-    guess: np.ndarray,
-    weights: np.ndarray,
-    bias: np.ndarray,
-    limits: np.ndarray,
-    states: np.ndarray,
-    slots: np.ndarray,
-    frames: np.ndarray,
-    out: np.ndarray,
-) -> None:
+    frames: np.ndarray, out: np.ndarray, parameters: Any, _: Any, slots: np.ndarray, states: np.ndarray
+) -> int:
+    offset, rates, guess, weights, bias, limits = parameters
     channels, size = len(offset), weights.shape[1]
     for row in range(len(frames)):
-        first = slots[row] * (size + 1) if len(slots) else 0
-        state = states[first : first + size + 1]
+        state = states[slot_of(slots, row)]
         for section in range(len(rates) - 1, -1, -1):
             before, own = state[section * channels :], state[(section + 1) * channels :]
             for channel in range(channels):
@@ -94,10 +79,11 @@ def _filter(
             for at in range(size):
                 total += weights[output, at] * state[at]
             out[row, output] = min(max(total, -limits[output]), limits[output])
+    return DONE
 
 
 @dataclass(frozen=True, eq=False)
-class Smooth(Stage):
+class Smooth(Compiled):
     """The mean of the frames so far, where each frame takes at least the share `rate`."""
 
     rate: float
@@ -109,22 +95,20 @@ class Smooth(Stage):
     def start(self, inputs: int) -> State:
         return np.zeros(inputs + 1)  # the means, and the frames so far
 
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        return _smooth(self.rate, state, ONE_STREAM, frames)
-
-    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        return _smooth(self.rate, states.reshape(-1), slots, frames)
+    def loop(self, inputs: int) -> Loop:
+        return Loop(_smooth, self.rate)
 
 
-@compiled
-def _smooth(rate: float, states: np.ndarray, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    out, width = np.empty(frames.shape), frames.shape[1]
+@inlined
+def _smooth(
+    frames: np.ndarray, out: np.ndarray, rate: float, _: Any, slots: np.ndarray, states: np.ndarray
+) -> int:
+    width = frames.shape[1]
     for row in range(len(frames)):
-        first = slots[row] * (width + 1) if len(slots) else 0
-        means = states[first : first + width + 1]
+        means = states[slot_of(slots, row)]
         means[width] = abs(means[width]) + 1
         share = max(rate, 1 / means[width])
         for column in range(width):
             moved = means[column] + share * (frames[row, column] - means[column])
             out[row, column] = means[column] = moved if abs(moved) > _NEGLIGIBLE else 0.0
-    return out
+    return DONE

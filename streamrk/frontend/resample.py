@@ -51,6 +51,14 @@ class Resample(Stage):
             matmul.stored(matmul.padded(taps / taps.sum(axis=1, keepdims=True), _SLACK), "float64"),
         )
 
+    @property
+    def cost(self) -> float:
+        return 500.0
+
+    @property
+    def memory(self) -> float:
+        return 2 * self._filter[2]
+
     def start(self, inputs: int) -> State:
         return np.zeros(2 * self._filter[2]), counter()
 

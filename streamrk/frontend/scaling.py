@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from streamrk.engine.jit import compiled, compiled_in_place
-from streamrk.engine.stage import Floats, Stage, State, require
+from streamrk.engine.jit import inlined
+from streamrk.engine.program import DONE, Compiled, Loop, slot_of
+from streamrk.engine.stage import Floats, State, require
 
 
 @dataclass(frozen=True, eq=False)
-class Scale(Stage):
+class Scale(Compiled):
     """(x - offset) · factor, channel by channel."""
 
     offset: Floats
@@ -20,21 +22,24 @@ class Scale(Stage):
         require(self.offset.shape == self.factor.shape == (inputs,), "the scaling does not fit its channels")
         return inputs
 
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        out = np.empty(frames.shape)
-        _scale(self.offset, self.factor, frames, out)
-        return out
+    def reach(self, largest: float) -> float:
+        return (largest + float(np.abs(self.offset).max())) * float(np.abs(self.factor).max())
+
+    def loop(self, inputs: int) -> Loop:
+        return Loop(_scale, np.array([self.offset, self.factor], np.float64))
 
 
-@compiled_in_place
-def _scale(offset: np.ndarray, factor: np.ndarray, frames: np.ndarray, out: np.ndarray) -> None:
+@inlined
+def _scale(frames: np.ndarray, out: np.ndarray, parameters: np.ndarray, *_: Any) -> int:
+    offset, factor = parameters[0], parameters[1]
     for row in range(len(frames)):
         for column in range(len(offset)):
             out[row, column] = (frames[row, column] - offset[column]) * factor[column]
+    return DONE
 
 
 @dataclass(frozen=True, eq=False)
-class RunningMean(Stage):
+class RunningMean(Compiled):
     """Takes a fading mean off as many channels as `floor` has. Channel 0 is log energy.
 
     Frames count by their amplitude. So the gain does not matter, and silence does not drag the mean.
@@ -58,17 +63,17 @@ class RunningMean(Stage):
     def start(self, inputs: int) -> State:
         return np.zeros(self.channels), np.zeros(1)
 
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        return _centre(self.decay, self.floor, self.keep_shape, *state, frames)
+    def loop(self, inputs: int) -> Loop:
+        return Loop(_centre, (self.decay, self.floor.astype(np.float64)))
 
 
-@compiled
+@inlined
 def _centre(
-    decay: float, floor: np.ndarray, keep_shape: bool, mean: np.ndarray, mass: np.ndarray, frames: np.ndarray
-) -> np.ndarray:
-    width = frames.shape[1]
-    out = np.empty((len(frames), width + keep_shape * (len(mean) - 1)))
+    frames: np.ndarray, out: np.ndarray, parameters: Any, _: Any, slots: np.ndarray, states: Any
+) -> int:
+    (decay, floor), width = parameters, frames.shape[1]
     for row in range(len(frames)):
+        mean, mass = states[0][slot_of(slots, row)], states[1][slot_of(slots, row)]
         weight = math.exp(0.5 * min(max(frames[row, 0], -200.0), 200.0))
         mass[0] = decay * abs(mass[0]) + weight
         share = weight / mass[0]
@@ -77,6 +82,7 @@ def _centre(
             out[row, column] = max(frames[row, column] - mean[column], floor[column])
         for column in range(len(mean), width):
             out[row, column] = frames[row, column]
-        for column in range(width, out.shape[1]):
-            out[row, column] = mean[column - width + 1] - mean[0]
-    return out
+        shape = out[row, width:]
+        for column in range(len(shape)):
+            shape[column] = mean[column + 1] - mean[0]
+    return DONE

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamrk.engine.jit import compiled
+from streamrk.engine.jit import REORDERED, compiled
 from streamrk.engine.stage import MAX_WIDTH, Floats, Stage, State, counter, require
 
 _FRAMES_AT_ONCE = 64  # their spectra stay in cache
@@ -47,6 +47,14 @@ class Spectrum(Stage):
         weights = np.vstack([np.ones(self.filters.shape[1]), self.filters]) / self._size
         used = weights != 0
         return weights, used.argmax(axis=1), weights.shape[1] - used[:, ::-1].argmax(axis=1)
+
+    @property
+    def cost(self) -> float:
+        return 500.0 * self._size / self.hop
+
+    @property
+    def memory(self) -> float:
+        return len(self.window) + 1
 
     def start(self, inputs: int) -> State:
         return np.zeros(len(self.window)), np.zeros(1), counter()
@@ -106,7 +114,7 @@ def _windowed(
     return out
 
 
-@functools.partial(compiled, fastmath={"reassoc", "contract"})
+@functools.partial(compiled, fastmath=REORDERED)
 def _log_energies(
     spectra: np.ndarray, weights: np.ndarray, lows: np.ndarray, highs: np.ndarray, floor: float
 ) -> np.ndarray:

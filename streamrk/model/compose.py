@@ -1,16 +1,29 @@
 """Stages made of other stages."""
 
+import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from streamrk.engine.jit import inlined
+from streamrk.engine.program import DONE, Buffer, Call, Compiled, Loop
 from streamrk.engine.stage import MAX_WIDTH, Stage, State, require
 
 
 @dataclass(frozen=True, eq=False)
-class _Composite(Stage):
+class _Composite(Compiled):
     stages: tuple[Stage, ...]
+
+    @functools.cached_property
+    def compiles(self) -> bool:
+        return all(stage.compiles for stage in self.stages)
+
+    @functools.cached_property
+    def cost(self) -> float:
+        return sum(stage.cost for stage in self.stages)
 
     def parts(self) -> Iterator[Stage]:
         for stage in self.stages:
@@ -32,6 +45,20 @@ class Chain(_Composite):
     @property
     def lookahead(self) -> int:
         return sum(stage.lookahead for stage in self.stages)
+
+    def may_refuse(self, largest: float) -> bool:
+        bounds = itertools.accumulate(self.stages, lambda bound, stage: stage.reach(bound), initial=largest)
+        return any(stage.may_refuse(bound) for stage, bound in zip(self.stages, bounds, strict=False))
+
+    def reach(self, largest: float) -> float:
+        return functools.reduce(lambda bound, stage: stage.reach(bound), self.stages, largest)
+
+    def calls(self, source: Buffer, target: Buffer) -> list[Call]:
+        calls: list[Call] = []
+        for at, stage in enumerate(self.stages, 1):
+            given = target if at == len(self.stages) else Buffer(stage.outputs(source.width))
+            calls, source = calls + _calls(stage, source, given), given
+        return calls or [Call(Loop(_place, 0), (), source, target)]
 
     def start(self, inputs: int) -> State:
         states = []
@@ -73,6 +100,9 @@ class Branches(_Composite):
     def join(self, outputs: list[np.ndarray]) -> np.ndarray:
         raise NotImplementedError
 
+    def may_refuse(self, largest: float) -> bool:
+        return any(stage.may_refuse(largest) for stage in self.stages)
+
     def start(self, inputs: int) -> State:
         return tuple(stage.start(inputs) for stage in self.stages)
 
@@ -101,6 +131,12 @@ class Sum(Branches):
     def join(self, outputs: list[np.ndarray]) -> np.ndarray:
         return sum(outputs[1:], outputs[0])
 
+    def calls(self, source: Buffer, target: Buffer) -> list[Call]:
+        calls, term = _calls(self.stages[0], source, target), Buffer(target.width)
+        for stage in self.stages[1:]:
+            calls += *_calls(stage, source, term), Call(Loop(_add), (), term, target)
+        return calls
+
 
 @dataclass(frozen=True, eq=False)
 class Beside(Branches):
@@ -111,3 +147,34 @@ class Beside(Branches):
 
     def join(self, outputs: list[np.ndarray]) -> np.ndarray:
         return np.concatenate(outputs, axis=1)
+
+    def calls(self, source: Buffer, target: Buffer) -> list[Call]:
+        calls: list[Call] = []
+        column = 0
+        for stage in self.stages:
+            part = Buffer(stage.outputs(source.width))
+            calls += *_calls(stage, source, part), Call(Loop(_place, column), (), part, target)
+            column += part.width
+        return calls
+
+
+def _calls(stage: Stage, source: Buffer, target: Buffer) -> list[Call]:
+    assert isinstance(stage, Compiled)
+    return stage.calls(source, target)
+
+
+@inlined
+def _add(frames: np.ndarray, out: np.ndarray, *_: Any) -> int:
+    for row in range(len(frames)):
+        for column in range(frames.shape[1]):
+            out[row, column] += frames[row, column]
+    return DONE
+
+
+@inlined
+def _place(frames: np.ndarray, out: np.ndarray, first: int, *_: Any) -> int:
+    for row in range(len(frames)):
+        place = out[row, first:]
+        for column in range(frames.shape[1]):
+            place[column] = frames[row, column]
+    return DONE

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamrk.engine import feedback
-from streamrk.engine.stage import Floats, Integers, Stage, State, require
+from streamrk.engine.program import Compiled, Loop
+from streamrk.engine.stage import Floats, Integers, State, require
 from streamrk.kernels import Kernel
 
 MAX_SIZE = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Feedback(Stage):
+class Feedback(Compiled):
     """(next s, output) = (v, κ(z, frames))·weights, where v = (s, x - offset, 1) and z = v·projection.
 
     The state s holds what the output was, so that feeds back. s and z are clipped, so nothing runs away.
@@ -82,11 +83,16 @@ class Feedback(Stage):
     def start(self, inputs: int) -> State:
         return np.append(np.zeros(self.size), feedback.NEW), np.zeros((self.size, self.size))
 
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        return self._loop.advance(state[0], feedback.ONE_STREAM, frames)
+    @property
+    def cost(self) -> float:
+        return 20.0 * (self.weights.size + self.projection.size)
+
+    def loop(self, inputs: int) -> Loop:
+        return self._loop.loop()
 
     def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        return self._loop.advance(states[0].reshape(-1), slots, frames)
+        """Only `guide` reads the covariances, so `states` may leave them out."""
+        return super().advance_each((*states, np.zeros((1, self.size, self.size)))[:2], slots, frames)
 
     def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
         require(measured.shape == (len(frames), len(self.noise)), "the targets do not fit the feedback")

@@ -1,5 +1,6 @@
 """The audio front end on each channel of a fast sensor."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -26,6 +27,9 @@ class Hopped(Stage):
     def parts(self) -> Iterator[Stage]:
         yield self
         yield from self.inner.parts()
+
+    def may_refuse(self, largest: float) -> bool:
+        return self.inner.may_refuse(math.inf)
 
     def start(self, inputs: int) -> State:
         spectra = tuple(self.spectrum.start(1) for _ in range(inputs))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.jit import compiled_in_place
+from streamrk.engine.program import first_beyond
 from streamrk.engine.stage import LARGEST_INPUT, require
 from streamrk.frontend.samples import mono
 
@@ -48,14 +48,30 @@ def as_frames(model: "Model", block: Any) -> np.ndarray:
     return frames
 
 
+def as_frame(model: "Model", frame: Any) -> np.ndarray:
+    """A block of one frame, from numbers in order, or by name from a dict or a row of a data frame."""
+    if hasattr(frame, "keys") and not hasattr(frame, "columns"):
+        names = _named(model.inputs, list(frame.keys()))
+        frame = [frame[name] for name in names or frame.keys()]
+    frames = as_frames(model, frame if np.ndim(frame) > 1 else np.reshape(frame, (1, -1)))
+    require(len(frames) == 1, f"step takes one frame, not {len(frames)}: use push")
+    return frames
+
+
 def by_name(inputs: tuple[str, ...], table: Any) -> Any:
-    columns = {str(name).casefold(): name for name in table.columns}
-    names = [name if name in table.columns else columns.get(name.casefold()) for name in inputs]
+    names = _named(inputs, list(table.columns))
+    return table[names] if names else table
+
+
+def _named(inputs: tuple[str, ...], columns: list[Any]) -> list[Any] | None:
+    """Each input's column, or None if one side has no names, so that the order decides."""
+    folded = {str(name).casefold(): name for name in columns}
+    names = [name if name in columns else folded.get(name.casefold()) for name in inputs]
     if None not in names:
-        return table[names]
-    unnamed = inputs == default_names(len(inputs)) or not any(isinstance(name, str) for name in table.columns)
+        return names
+    unnamed = inputs == default_names(len(inputs)) or not any(isinstance(name, str) for name in columns)
     require(unnamed, f"the table has no column {inputs[names.index(None)]!r}")
-    return table
+    return None
 
 
 def as_targets(model: "Model", measured: ArrayLike, rows: int) -> np.ndarray:
@@ -76,14 +92,5 @@ class UnusableRow(ValueError):
 
 
 def require_usable(frames: np.ndarray) -> None:
-    if (row := _first_unusable(frames)) >= 0:
-        raise UnusableRow(row) from None
-
-
-@compiled_in_place
-def _first_unusable(frames: np.ndarray) -> int:
-    for row in range(len(frames)):
-        for column in range(frames.shape[1]):
-            if not abs(frames[row, column]) <= LARGEST_INPUT:
-                return row
-    return -1
+    if (at := first_beyond(frames, LARGEST_INPUT)) >= 0:
+        raise UnusableRow(at // frames.shape[1]) from None

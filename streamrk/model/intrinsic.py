@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from streamrk.engine.feedback import ONE_STREAM
-from streamrk.engine.jit import compiled
-from streamrk.engine.stage import Floats, Stage, State, require
+from streamrk.engine import matmul, simd
+from streamrk.engine.jit import inlined
+from streamrk.engine.program import DONE, Compiled, Loop, slot_of
+from streamrk.engine.stage import Floats, State, require
 
 
 @dataclass(frozen=True, eq=False)
-class IntrinsicState(Stage):
+class IntrinsicState(Compiled):
     """Gives each frame x with the state s before it, then moves s to As + Bx, scaled to length 1.
 
     s starts as the first unit vector, and zero stays zero.
@@ -31,35 +33,28 @@ class IntrinsicState(Stage):
     def start(self, inputs: int) -> State:
         return np.eye(1, len(self.transition))[0]
 
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        return _with_states(self.transition, self.input_map, state, ONE_STREAM, frames)
+    def reach(self, largest: float) -> float:
+        return max(largest, 1.0)
 
-    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        return _with_states(self.transition, self.input_map, states.reshape(-1), slots, frames)
+    def loop(self, inputs: int) -> Loop:
+        panels = matmul.pack(np.hstack([self.input_map, self.transition]).T, "float64")
+        return Loop(_with_states, panels, lambda: simd.aligned((1, matmul.columns(panels)), np.float64))
 
 
-@compiled
+@inlined
 def _with_states(
-    transition: np.ndarray, input_map: np.ndarray, states: np.ndarray, slots: np.ndarray, frames: np.ndarray
-) -> np.ndarray:
-    size, channels = input_map.shape
-    out = np.empty((len(frames), channels + size))
+    frames: np.ndarray, out: np.ndarray, panels: np.ndarray, moved: np.ndarray, slots: np.ndarray, states: Any
+) -> int:
+    channels = frames.shape[1]
     for row in range(len(frames)):
-        state = states[slots[row] * size if len(slots) else 0 :]
+        state, before = states[slot_of(slots, row)], out[row, channels:]
         for channel in range(channels):
             out[row, channel] = frames[row, channel]
-        for unit in range(size):
-            out[row, channels + unit] = state[unit]
-        square = 0.0
-        for unit in range(size):
-            moved = 0.0
-            for other in range(size):
-                moved += transition[unit, other] * out[row, channels + other]
-            for channel in range(channels):
-                moved += input_map[unit, channel] * frames[row, channel]
-            state[unit] = moved
-            square += moved * moved
+        for unit in range(len(state)):
+            before[unit] = state[unit]
+        matmul.multiply(out[row:], 1, panels, moved, False)
+        square = matmul.squared_length(moved, 0)
         scale = 1 / math.sqrt(square) if square > 0 else 0.0
-        for unit in range(size):
-            state[unit] *= scale
-    return out
+        for unit in range(len(state)):
+            state[unit] = moved[0, unit] * scale
+    return DONE

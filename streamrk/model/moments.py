@@ -81,6 +81,9 @@ class _Heaviest(Stage):
         yield self
         yield from self.values.parts()
 
+    def may_refuse(self, largest: float) -> bool:
+        return self.values.may_refuse(largest)
+
     def start(self, inputs: int) -> State:
         return self.values.start(inputs)
 

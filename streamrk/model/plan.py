@@ -1,59 +1,59 @@
 """What a stream works out once about its stages, so that each call does the least."""
 
+import bisect
 import functools
-import math
+import itertools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamrk.engine.stage import Stage, State, arrays
-from streamrk.engine.tape import Machine
-from streamrk.frontend.filters import Filters
+from streamrk.engine import threads
+from streamrk.engine.program import first_beyond
+from streamrk.engine.stage import LARGEST_INPUT, Stage, State, arrays
 from streamrk.frontend.resample import Resample
-from streamrk.frontend.scaling import Scale
+from streamrk.model import cores
 from streamrk.model.compose import Branches, Chain
-from streamrk.model.tapes import BaseTape
+from streamrk.model.inputs import require_usable
 
 if TYPE_CHECKING:
     from streamrk.model.model import Model
 
 Run = Callable[[np.ndarray], np.ndarray]
 
-
-def chain_at(model: "Model", sample_rate: int) -> Chain:
-    if sample_rate == model.sample_rate:
-        return model.chain
-    chain = Chain((Resample(sample_rate, model.sample_rate), *model.stages))
-    chain.outputs(1)
-    return chain
+_LEVELS = [-1.0, *np.geomspace(1e-3, LARGEST_INPUT, 63).tolist()]
+_RATES_KEPT = 8
 
 
-def links(chain: Chain) -> list[tuple[Stage | Machine, int]]:
-    """What to call in turn, each with the place of its state.
+class Plan:
+    def __init__(self, chain: Chain, inputs: int, links: list[tuple[Stage, int]]) -> None:
+        """`links` are the stages with their input widths, where a run of compiled ones is one chain."""
+        self.chain, self.inputs, self.links = chain, inputs, links
+        self.steps = not chain.lookahead and not any(stage.resamples for stage in chain.stages)
+        # Up to this input, no stage can refuse a frame.
+        self.safe = _LEVELS[max(bisect.bisect_left(_LEVELS, True, key=chain.may_refuse) - 1, 0)]
+        self.refuses_late = _refuses_late(chain, inputs)
 
-    A call costs a fifth of a small tape's step, so a scaling moves into the tape after it.
-    """
-    found: list[tuple[Stage | Machine, int]] = []
-    for at, stage in enumerate(chain.stages):
-        if not isinstance(stage, BaseTape):
-            found.append((stage, at))
-        elif found and isinstance(scale := found[-1][0], Scale):
-            found[-1] = stage.after(scale), at
-        else:
-            found.append((stage.alone, at))
-    return found
+    def needs_undo(self, frames: np.ndarray) -> bool:
+        """Whether these frames could be refused after some state has moved. Raises if they are unusable."""
+        if first_beyond(frames, self.safe) < 0:
+            return False
+        require_usable(frames)
+        return self.refuses_late or len(frames) > 1
 
+    def split(self, state: State) -> list[State]:
+        """The chain's state, link by link."""
+        parts = iter(state)
+        return [
+            tuple(itertools.islice(parts, len(link.stages)))
+            if isinstance(link, Chain) and link.compiles
+            else next(parts)
+            for link, _ in self.links
+        ]
 
-def checks_itself(chain: Chain) -> bool:
-    """Whether the first link refuses NaN, infinity and huge values, as a tape does."""
-    return isinstance(links(chain)[0][0], Machine)
-
-
-def bound(stage: Stage | Machine, state: State) -> Run:
-    """`stage.advance` on this state, with every look-up done."""
-    if isinstance(stage, Chain):
-        runs = [bound(link, state[at]) for link, at in links(stage)]
+    def bound(self, state: State) -> Run:
+        """`chain.advance` on this state, with every look-up done."""
+        runs = [_bound(*link, own) for link, own in zip(self.links, self.split(state), strict=True)]
 
         def in_turn(frames: np.ndarray) -> np.ndarray:
             for run in runs:
@@ -61,19 +61,53 @@ def bound(stage: Stage | Machine, state: State) -> Run:
             return frames
 
         return runs[0] if len(runs) == 1 else in_turn
-    if isinstance(stage, Branches):
-        join, runs = stage.join, list(map(bound, stage.stages, state))
-        return lambda frames: join([run(frames) for run in runs])
-    return functools.partial(stage.advance, state)
+
+    def stepper(self, state: State) -> Callable[[Any], np.ndarray | None]:
+        """One call from a plain frame to its output. It gives None, and changes nothing, for any other."""
+        link = self.links[0][0]
+        if not (self.chain.compiles and isinstance(link, Chain)):
+            return lambda frame: None
+        return link.program(self.inputs).stepper(state, self.safe if self.refuses_late else LARGEST_INPUT)
 
 
-def needs_undo(chain: Chain, state: State) -> bool:
-    """Whether a stage can refuse a frame after another has moved, so that the state must be copied."""
+def plan_of(model: "Model", sample_rate: int) -> Plan:
+    plans = vars(model).setdefault("_plans", {})
+    if (plan := plans.get(sample_rate)) is not None:
+        return plan
+    if sample_rate == model.sample_rate:
+        plan = Plan(model.chain, len(model.inputs), list(_links(model.chain, len(model.inputs))))
+    else:
+        resample = Resample(sample_rate, model.sample_rate)
+        links = [(resample, resample.outputs(1)), *plan_of(model, model.sample_rate).links]
+        plan = Plan(Chain((resample, *model.stages)), 1, links)
+    if len(plans) < _RATES_KEPT:
+        plans[sample_rate] = plan
+    return plan
+
+
+def _links(chain: Chain, width: int) -> Iterator[tuple[Stage, int]]:
+    for compiles, stages in itertools.groupby(chain.stages, lambda stage: stage.compiles):
+        for link in [Chain(tuple(stages))] if compiles else stages:
+            yield link, width
+            width = link.outputs(width)
+
+
+def _bound(link: Stage, inputs: int, state: State) -> Run:
+    if isinstance(link, Chain) and link.compiles:
+        program = link.program(inputs)
+        alone = functools.partial(program.advance, program.bind(state))
+    else:
+        alone = functools.partial(link.advance, state)
+    if not link.cost:
+        return alone
+    few = threads.WORTH_SHARING / link.cost
+    return lambda frames: alone(frames) if len(frames) < few else cores.advance(link, state, frames, alone)
+
+
+def _refuses_late(chain: Chain, inputs: int) -> bool:
     moved = False
-    for stage, own, largest in _leaves(chain, state, math.inf):
-        if moved and stage.may_refuse(largest):
-            return True
-        if any(part is not stage and part.may_refuse(math.inf) for part in stage.parts()):
+    for stage, own, largest in _leaves(chain, chain.start(inputs), LARGEST_INPUT):
+        if (moved or len(list(stage.parts())) > 1) and stage.may_refuse(largest):
             return True
         moved |= bool(arrays(own))
     return False
@@ -86,5 +120,4 @@ def _leaves(stage: Stage, state: State, largest: float) -> Iterator[tuple[Stage,
         return
     for part, own in zip(stage.stages, state, strict=True):
         yield from _leaves(part, own, largest)
-        if isinstance(stage, Chain):
-            largest = float(part.limits.max()) if isinstance(part, Filters) else math.inf
+        largest = part.reach(largest) if isinstance(stage, Chain) else largest

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrk.engine import feedback
-from streamrk.engine.stage import Checked, Stage, State, field_types, require
+from streamrk.engine.program import Loop
+from streamrk.engine.stage import Checked, Stage, field_types, require
 from streamrk.frontend.affine import Affine
 from streamrk.frontend.context import Extend, Skip
 from streamrk.frontend.filters import UNCLIPPED, Filters, Smooth
@@ -119,10 +119,8 @@ class _FeedbackValues(Feedback):
     def outputs(self, inputs: int) -> int:
         return len(self.weights)
 
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        trace = self._loop.new_trace(len(frames))
-        self._loop.advance(state[0], feedback.ONE_STREAM, frames, trace)
-        return trace.values[: len(frames), : len(self.weights)]
+    def loop(self, inputs: int) -> Loop:
+        return self._loop.loop(values=True)
 
 
 def _feedback(stage: Feedback, inputs: int) -> Opened:

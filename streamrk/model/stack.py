@@ -2,23 +2,18 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from streamrk.engine import matmul, readout, simd, stack, tape
-from streamrk.engine.feedback import ONE_STREAM
-from streamrk.engine.jit import entry_point, specialised
-from streamrk.engine.stage import MAX_FRAMES, Floats, Integers, Stage, State, counter, require
-from streamrk.engine.threads import PerThread
+from streamrk.engine.program import Compiled, Loop
+from streamrk.engine.stage import MAX_FRAMES, Floats, Integers, State, counter, require
 from streamrk.kernels import FadingGaussian
-from streamrk.model.tapes import MAX_STATE
-
-_ROWS = 48
+from streamrk.model.tapes import CELL_COST, MAX_STATE
 
 
 @dataclass(frozen=True, eq=False)
-class Stack(Stage):
+class Stack(Compiled):
     """Layer by layer, h += readout(FadingGaussian tape(u)), where u is a projection of h with mean square 1.
 
     u has a fixed length, so its xx is a constant. That, yy and a gain that standardises the cell are
@@ -74,62 +69,28 @@ class Stack(Stage):
 
     support_vectors = cells
 
-    @functools.cached_property
-    def _engine(self) -> tuple[Any, ...]:
-        precision, dtype = self.precision, matmul.PRECISIONS[self.precision]
-        starts = np.arange(0, self.frames.shape[1], self.run_length)
-        cells = [
-            tape.pack(self.kernel.recursion, frames, starts, -2 * offsets, precision)
-            for frames, offsets in zip(self.frames, self.offsets, strict=True)
-        ]
-        readers = [readout.wide(weights, precision) for weights in self.readouts]
-        projections = matmul.pack(self.projections, precision)
-        parameters = (
-            projections,
-            self.projection_biases.astype(dtype),
-            simd.stacked([layer.panels for layer in cells]),
-            cells[0].carries,
-            simd.stacked([layer.norms for layer in cells]),
-            simd.stacked([reader.weights for reader in readers]),
-            self.biases.astype(dtype),
-            np.cumsum([0, *self.strides]),
-        )
-        scratch = PerThread(
-            lambda: (
-                simd.aligned((_ROWS, self.biases.shape[1]), dtype),
-                np.zeros(_ROWS, np.int64),
-                tape.new_scratch(_ROWS, matmul.columns(projections), readers[0].width, dtype),
-            )
-        )
-        loop, block = (
-            specialised(stack.advance, FadingGaussian.formula, readers[0].add_tile),
-            np.zeros((2, 2)),
-        )
-        return (
-            entry_point(loop, parameters, (*self._new_state(), ONE_STREAM), scratch.value, block, block),
-            parameters,
-            scratch,
-        )
+    @property
+    def cost(self) -> float:
+        return self.projections.size + self.frames.size + self.readouts.size + CELL_COST * self.cells
 
-    def _new_state(self) -> State:
-        cells = self.frames.shape[1]
-        return simd.aligned(
-            (int(self.strides.sum()), cells + -cells % readout.TILE), matmul.PRECISIONS[self.precision]
-        ), counter()
+    @property
+    def memory(self) -> float:
+        return int(self.strides.sum()) * self.run_length
 
     def start(self, inputs: int) -> State:
-        self._engine  # noqa: B018 - compile now, and not on the first live frame
-        return self._new_state()
+        cells = self.frames.shape[1]
+        shape = int(self.strides.sum()), cells + -cells % readout.TILE
+        return simd.aligned(shape, matmul.PRECISIONS[self.precision]), counter()
 
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        return self._run((*state, ONE_STREAM), frames)
+    def loop(self, inputs: int) -> Loop:
+        return self._loop
 
-    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        carried, counts = states
-        return self._run((carried.reshape(-1, carried.shape[-1]), counts.reshape(-1), slots), frames)
-
-    def _run(self, state: State, frames: np.ndarray) -> np.ndarray:
-        advance, parameters, scratch = self._engine
-        out = np.empty(frames.shape)
-        advance(parameters, state, scratch.value, np.ascontiguousarray(frames, np.float64), out)
-        return out
+    @functools.cached_property
+    def _loop(self) -> Loop:
+        starts = np.arange(0, self.frames.shape[1], self.run_length)
+        cells = [
+            tape.pack(self.kernel.recursion, frames, starts, -2 * offsets, self.precision)
+            for frames, offsets in zip(self.frames, self.offsets, strict=True)
+        ]
+        entries, exits = (self.projections, self.projection_biases), (self.readouts, self.biases)
+        return stack.loop(FadingGaussian.formula, *entries, cells, *exits, self.strides, self.precision)

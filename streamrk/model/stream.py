@@ -1,11 +1,12 @@
 """Everything that changes while a model runs."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import arrays, require
+from streamrk.engine.stage import mapped, overwrite, require
 from streamrk.model import inputs, plan, snapshots
 from streamrk.model.inputs import require_usable
 
@@ -24,30 +25,25 @@ class Stream:
         if state is not None:
             sample_rate, saved = snapshots.unseal(model, state, sample_rate)
         self.model, self.sample_rate = model, inputs.sample_rate(model, sample_rate)
-        self._width, self._chain = len(model.inputs), plan.chain_at(model, self.sample_rate)
-        self._one_frame = None if model.sample_rate or model.lookahead else (1, self._width)
-        self.reset()
-        self._rolls_back = plan.needs_undo(self._chain, self._state)
-        self._checks_itself = plan.checks_itself(self._chain)
+        self._plan = plan.plan_of(model, self.sample_rate)
+        self._state = self._plan.chain.start(self._plan.inputs)
+        self._run, self._nothing = self._plan.bound(self._state), np.empty((0, self._plan.inputs))
+        self._step = self._plan.stepper(self._state)
         # An empty block compiles every stage now, and not on the first live frame.
-        self._advance(np.empty((0, self._width)))
+        self._advance(self._nothing)
         if saved is not None:
             snapshots.restore(self._state, saved)
 
     def reset(self) -> None:
         """Forget the sequence so far."""
-        self._state = self._chain.start(self._width)
-        self._arrays, self._run = arrays(self._state), plan.bound(self._chain, self._state)
+        overwrite(self._state, self._plan.chain.start(self._plan.inputs))
 
-    def step(self, frame: ArrayLike) -> np.ndarray:
-        """One frame in, its output out."""
-        frames = np.array(frame, np.float64, ndmin=2)
-        if frames.shape != self._one_frame:
-            require(self._one_frame, "step is for sensor models without look-ahead: use push")
-            raise ValueError(
-                f"a frame must have {inputs.described(self.model)}, not the shape {np.shape(frame)}"
-            )
-        return self._advance(frames)[0]
+    def step(self, frame: ArrayLike | Mapping[str, float]) -> np.ndarray:
+        """One frame in, its output out. The frame is numbers in the order of `model.inputs`, or a dict."""
+        if (out := self._step(frame)) is not None:
+            return out
+        require(self._plan.steps, "step is for sensor models without look-ahead: use push")
+        return self._advance(inputs.as_frame(self.model, frame))[0]
 
     def push(self, block: ArrayLike, measured: ArrayLike | None = None) -> np.ndarray:
         """Any number of frames, or audio samples, in; the rows that they complete out, as (n, outputs).
@@ -60,11 +56,11 @@ class Stream:
             return self._advance(frames)
         targets = inputs.as_targets(self.model, measured, len(frames))
         require_usable(frames)
-        return self._or_undone(self._chain.guide, self._state, frames, targets)
+        return self._or_undone(self._plan.chain.guide, self._state, frames, targets)
 
     def finish(self) -> np.ndarray:
         """The rows still held by the look-ahead. The stream then starts a new sequence."""
-        rows = self._or_undone(self._chain.finish, self._state, np.empty((0, self._width)))
+        rows = self._or_undone(self._plan.chain.finish, self._state, self._nothing)
         self.reset()
         return rows
 
@@ -76,18 +72,12 @@ class Stream:
         return Stream, (self.model, None, self.snapshot())
 
     def _advance(self, frames: np.ndarray) -> np.ndarray:
-        if not self._checks_itself:
-            require_usable(frames)
-        try:
-            return self._or_undone(self._run, frames) if self._rolls_back else self._run(frames)
-        except ValueError:
-            require_usable(frames)
-            raise
+        return self._or_undone(self._run, frames) if self._plan.needs_undo(frames) else self._run(frames)
 
     def _or_undone(self, call: Any, *arguments: Any) -> np.ndarray:
-        before = [array.copy() for array in self._arrays]
+        before = mapped(np.ndarray.copy, self._state)
         try:
             return call(*arguments)
         except ValueError:
-            snapshots.restore(self._state, before)
+            overwrite(self._state, before)
             raise

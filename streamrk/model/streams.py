@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import RefusedFrame, Stage, arrays, mapped, members, one_by_one, require, state_of
-from streamrk.model import inputs, plan, snapshots
+from streamrk.engine.stage import RefusedFrame, arrays, mapped, members, one_by_one, require, state_of
+from streamrk.model import cores, inputs, plan, snapshots
 from streamrk.model.slots import Slots
 
 if TYPE_CHECKING:
@@ -37,17 +37,15 @@ class Streams:
 
     def __init__(self, model: "Model", sample_rate: int | None = None, limit: int | None = None) -> None:
         self.model, self.sample_rate = model, inputs.sample_rate(model, sample_rate)
-        self._chain, self._nothing = plan.chain_at(model, self.sample_rate), np.empty((0, len(model.inputs)))
-        self._links, self._row_for_row = plan.links(self._chain), not (model.sample_rate or model.lookahead)
+        self._plan, self._nothing = plan.plan_of(model, self.sample_rate), np.empty((0, len(model.inputs)))
+        self._chain, self._row_for_row = self._plan.chain, self._plan.steps
         fresh = self._chain.start(len(model.inputs))
-        self._rolls_back = plan.needs_undo(self._chain, fresh)
         if limit is None:
             limit = min(MAX_STREAMS, MAX_BYTES // (1 + sum(array.nbytes for array in arrays(fresh))))
         require(limit >= 1, f"the limit on streams must be 1 or more, not {limit}")
         self.limit, self._slots = limit, Slots(fresh, limit)
         # Empty blocks compile every stage now, and not on the first live frame.
-        self._chain.advance(fresh, self._nothing)
-        self._advance([], self._nothing)
+        self._plan.bound(fresh)(self._nothing)
 
     def __len__(self) -> int:
         return len(self._slots.of_key)
@@ -133,18 +131,18 @@ class Streams:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The output rows and the slot of each, where each key takes one frame, or its count of them."""
         guided = measured is not None and self.model.has_feedback
-        with self._slots.taken(keys) as slots, self._undoable(slots, self._rolls_back or guided):
-            slots = np.repeat(slots, counts) if counts else slots
+        with self._slots.taken(keys) as taken:
+            slots, states = np.repeat(taken, counts) if counts else taken, self._slots.states
             try:
-                inputs.require_usable(frames)
-                if measured is not None and guided:
-                    targets = inputs.as_targets(self.model, measured, len(frames))
-                    return self._in_turn(self._chain.guide, self._slots.states, slots, frames, targets)
-                for link, at in self._links:
-                    if isinstance(link, Stage) and (link.lookahead or link.resamples):
-                        slots, frames = self._in_turn(link.advance, self._slots.states[at], slots, frames)
-                    elif len(frames) or self._row_for_row:
-                        frames = link.advance_each(self._slots.states[at], slots, frames)
+                with self._undoable(taken, self._plan.needs_undo(frames) or guided):
+                    if measured is not None and guided:
+                        targets = inputs.as_targets(self.model, measured, len(frames))
+                        return self._in_turn(self._chain.guide, states, slots, frames, targets)
+                    for (link, _), own in zip(self._plan.links, self._plan.split(states), strict=True):
+                        if link.lookahead or link.resamples:
+                            slots, frames = self._in_turn(link.advance, own, slots, frames)
+                        elif len(frames):
+                            frames = cores.advance_each(link, own, slots, frames)
             except (RefusedFrame, inputs.UnusableRow) as error:
                 raise RefusedStream(self._slots.keys[slots[error.frame]], error.cause) from None
         return slots, frames if len(frames) else np.empty((0, len(self.model.outputs)))

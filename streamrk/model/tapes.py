@@ -1,20 +1,21 @@
 """Kernel machines as stages: a tape of stored frames, and a readout of its cells."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from streamrk.engine import matmul, readout, tape
-from streamrk.engine.stage import LARGEST_INPUT, MAX_FRAMES, Floats, Integers, Stage, State, require
-from streamrk.frontend.scaling import Scale
+from streamrk.engine.program import Compiled, Loop
+from streamrk.engine.stage import LARGEST_INPUT, MAX_FRAMES, Floats, Integers, State, require
 from streamrk.kernels import Kernel
 
 MAX_STATE = 1 << 26  # cells times stride
+CELL_COST = 24  # multiply-adds that take as long as a kernel value
 
 
 @dataclass(frozen=True, eq=False)
-class BaseTape(Stage):
+class BaseTape(Compiled):
     kernel: Kernel
     frames: Floats  # (cells, channels)
     starts: Integers  # the first cell of each run
@@ -60,15 +61,16 @@ class BaseTape(Stage):
 
     @functools.cached_property
     def _machine(self) -> tape.Machine:
-        return self.kernel.machine(
+        machine = self.kernel.machine(
             self.frames, self.starts, self.stride, self.precision, self._readout(), self.bias
         )
+        return replace(machine, past=self.past)
 
     def start(self, inputs: int) -> State:
         return self._machine.start()
 
     def may_refuse(self, largest: float) -> bool:
-        largest *= np.abs(self.past).max(initial=1.0)
+        largest *= float(np.abs(self.past).max(initial=1.0))
         if largest > LARGEST_INPUT:
             return True
         # It never does if the loudest frame keeps a norm below the ceiling there.
@@ -76,20 +78,25 @@ class BaseTape(Stage):
         ceiling = self._machine.ceiling
         return gain * self.frames.shape[1] * largest**2 + carry * factor * ceiling**power >= 0.999 * ceiling
 
-    def after(self, scale: Scale) -> tape.Machine:
-        """`scale` and then this stage, in one compiled call."""
-        return self._machine.reading(scale.offset, scale.factor, self.past)
+    def loop(self, inputs: int) -> Loop:
+        return self._machine.loop
+
+    @property
+    def cost(self) -> float:
+        return self.frames.size + self.cells * (CELL_COST + min(len(self.bias), 64))
 
     @functools.cached_property
-    def alone(self) -> tape.Machine:
-        channels = self.frames.shape[1]
-        return self.after(Scale(np.zeros(channels), np.ones(channels)))
+    def memory(self) -> float:
+        return self.stride * int(np.diff(self.starts, append=self.cells).max())
 
-    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        return self.alone.advance(state, frames)
+    def leap(self, state: State, frames: np.ndarray) -> None:
+        self._without_cells.advance(state, frames)
 
-    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        return self.alone.advance_each(states, slots, frames)
+    @functools.cached_property
+    def _without_cells(self) -> tape.Machine:
+        """It moves only a stream's own κ, which remembers further back than any run."""
+        cells = self._machine.cells
+        return replace(self._machine, cells=cells._replace(panels=cells.panels[:0]))
 
 
 @dataclass(frozen=True, eq=False)

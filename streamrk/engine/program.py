@@ -1,0 +1,243 @@
+"""Stages' loops in a row, run by one compiled call: Python costs a step the same for one stage or twenty."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrk.engine import native
+from streamrk.engine.jit import Function, entry_point, inlined
+from streamrk.engine.stage import RefusedFrame, Stage, State, arrays, mapped
+from streamrk.engine.threads import PerThread
+
+_ONE_STREAM = np.zeros(0, np.int64)
+DONE, TOO_LOUD = -1, -2
+_ROWS = 96  # pass through all loops together, or a multiple of that, so that they stay in cache
+_CACHED_VALUES = 1 << 14
+_PLAIN = {np.ndarray, list, tuple, float, int, np.float64, np.float32}
+
+# A program's words are these fields, its calls, its patches, and then each call's arguments.
+_HEADER = _CHUNK, _INPUTS, _OUTPUTS, _CALLS, _PATCHES = range(5)
+# A patch copies one word from a binding: one of these, or the address of a state's array after them.
+_LIVE = _SOURCE, _TARGET, _COUNT, _SLOTS, _SLOT_COUNT, _ALL_SLOTS = range(6)
+
+
+class Loop(NamedTuple):
+    """`function(*pieces, frames, out, parameters, scratch, slots, states)` writes a row for each frame.
+
+    Each array in `states` has a leading axis of streams, and frame i moves the stream `slot_of(slots, i)`.
+    It returns DONE, or changes no state and returns the frame that it refuses, for the cause `refusal`.
+    """
+
+    function: Function
+    parameters: Any = ()
+    scratch: Callable[[], Any] = tuple
+    pieces: tuple[Function, ...] = ()
+    refusal: str = ""
+
+
+@inlined
+def slot_of(slots: np.ndarray, row: int) -> int:
+    return slots[row] if len(slots) else 0
+
+
+@dataclass(eq=False)
+class Buffer:
+    width: int
+
+
+class Call(NamedTuple):
+    loop: Loop
+    state: State  # of one stream, for its form
+    source: Buffer
+    target: Buffer
+
+
+class Program:
+    """Calls from `source` to `target`. If a later one refuses a frame, earlier ones have moved."""
+
+    def __init__(self, calls: list[Call], source: Buffer, target: Buffer) -> None:
+        self.inputs, self.outputs = source.width, target.width
+        self._refusals = [call.loop.refusal for call in calls]
+        self._forms = [(array.dtype, array.shape) for call in calls for array in arrays(call.state)]
+        self.width = sum(each.width for each in {call.target for call in calls} - {target})  # of its buffers
+        rows = _ROWS * max(1, _CACHED_VALUES // (_ROWS * self.width)) if self.width else 1 << 62
+        self._memory, self._run = (
+            PerThread(functools.partial(_Memory, calls, source, target, rows)),
+            _runner(),
+        )
+
+    def bind(self, states: State, slots: np.ndarray | None = None) -> np.ndarray:
+        """Addresses: of one stream's state, or of many and each frame's slot. Keep those arrays alive."""
+        parts, axes = arrays(states), slots is not None
+        assert [(each.dtype, each.shape[axes:]) for each in parts] == self._forms
+        live = np.array([*[0] * len(_LIVE), *map(native.address_of, parts)], np.int64)
+        if slots is not None:
+            assert slots.dtype == np.int64
+            live[_ALL_SLOTS] = native.address_of(slots)
+        return live
+
+    def advance(self, binding: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        assert frames.shape[1] == self.inputs
+        out = np.empty((len(frames), self.outputs))
+        flat = np.ascontiguousarray(frames, np.float64).ravel()
+        if (result := self._run(self._memory.value.words, binding, flat, out.ravel(), math.inf)) != DONE:
+            raise self._refusal(result)
+        return out
+
+    def stepper(self, state: State, limit: float) -> Callable[[Any], np.ndarray | None]:
+        """From a frame to its output, or to None, with no change, unless it is plain numbers up to ±limit."""
+        run, memory, binding, shape, outputs = (
+            self._run,
+            self._memory,
+            self.bind(state),
+            (self.inputs,),
+            self.outputs,
+        )
+        contiguous, empty, float64 = np.ascontiguousarray, np.empty, np.dtype(np.float64)
+
+        def step(frame: Any) -> np.ndarray | None:
+            if type(frame) not in _PLAIN:
+                return None
+            frame = contiguous(frame)
+            if frame.dtype is not float64 and frame.dtype.kind in "fiu":
+                frame = frame.astype(float64)
+            if frame.shape != shape or frame.dtype is not float64:
+                return None
+            out = empty(outputs)
+            return out if run(memory.value.words, binding, frame, out, limit) == DONE else None
+
+        return step
+
+    def _refusal(self, result: int) -> RefusedFrame:
+        frame, call = divmod(result, len(self._refusals))
+        return RefusedFrame(frame, self._refusals[call])
+
+
+class _Memory:
+    """One thread's buffers and scratch, and the words that point to them."""
+
+    def __init__(self, calls: list[Call], source: Buffer, target: Buffer, rows: int) -> None:
+        ends = {source: _SOURCE, target: _TARGET}
+        buffers = {
+            buffer: np.empty((0 if buffer in ends else rows, buffer.width))
+            for buffer in {*ends, *(call.target for call in calls)}
+        }
+        self._kept: list[Any] = [buffers]
+        table, patches, words, state_at = [], [], [], len(_LIVE)
+        for call in calls:
+            first, scratch = len(words), call.loop.scratch()
+            states = mapped(lambda array: array[None], call.state)
+            arguments = (
+                buffers[call.source],
+                buffers[call.target],
+                call.loop.parameters,
+                scratch,
+                _ONE_STREAM,
+                states,
+            )
+            form = native.lay_out(arguments, words)
+            table.append((native.function_at(call.loop.function, call.loop.pieces, form).address, first))
+            self._kept.append(scratch)
+            # An array's words are its address and its shape.
+            for at, buffer in (first, call.source), (first + 3, call.target):
+                patches += [(at + 1, _COUNT), *([(at, ends[buffer])] if buffer in ends else [])]
+            at = len(words) - sum(1 + array.ndim for array in arrays(states))
+            patches += (at - 2, _SLOTS), (at - 1, _SLOT_COUNT)
+            for array in arrays(states):
+                patches.append((at, state_at))
+                at, state_at = at + 1 + array.ndim, state_at + 1
+        header = rows, source.width, target.width, len(table), len(patches)
+        self.words = np.array([*header, *np.ravel(table), *np.ravel(patches), *words], np.int64)
+
+
+@functools.cache
+def _runner() -> Function:
+    return entry_point(_run, _ONE_STREAM, _ONE_STREAM, np.zeros(2), np.zeros(2), 0.0)
+
+
+def _run(words: np.ndarray, live: np.ndarray, frames: np.ndarray, out: np.ndarray, limit: float) -> int:
+    """DONE, TOO_LOUD if a value is past a finite limit, or a refused frame times the calls, plus its call."""
+    if limit < math.inf and _first_beyond(frames, limit) >= 0:
+        return TOO_LOUD
+    calls, count = words[5:], len(frames) // words[_INPUTS]
+    patches = calls[2 * words[_CALLS] :]
+    arguments = patches[2 * words[_PATCHES] :]
+    for first in range(0, count, words[_CHUNK]):
+        live[_COUNT] = min(words[_CHUNK], count - first)
+        live[_SOURCE], live[_TARGET] = _at(frames, first * words[_INPUTS]), _at(out, first * words[_OUTPUTS])
+        live[_SLOTS], live[_SLOT_COUNT] = (
+            live[_ALL_SLOTS] + 8 * first,
+            live[_COUNT] if live[_ALL_SLOTS] else 0,
+        )
+        for patch in range(words[_PATCHES]):
+            arguments[patches[2 * patch]] = live[patches[2 * patch + 1]]
+        for call in range(words[_CALLS]):
+            refused = native.invoke(calls[2 * call], _at(arguments, calls[2 * call + 1]))
+            if refused != DONE:
+                return (first + refused) * words[_CALLS] + call
+    return DONE
+
+
+@inlined
+def _at(array: np.ndarray, index: int) -> int:
+    return np.int64(array.ctypes.data) + 8 * index
+
+
+def first_beyond(values: np.ndarray, limit: float) -> int:
+    """The flat index of the first float64 value that is NaN or beyond ±limit, or -1."""
+    return _finder()(values.ravel(), limit)
+
+
+@functools.cache
+def _finder() -> Function:
+    return entry_point(_first_beyond, np.zeros(2), 0.0)
+
+
+@inlined
+def _first_beyond(values: np.ndarray, limit: float) -> int:
+    beyond = False
+    for at in range(len(values)):  # with no exit, this pass vectorises
+        beyond |= not abs(values[at]) <= limit
+    for at in range(len(values) if beyond else 0):
+        if not abs(values[at]) <= limit:
+            return at
+    return -1
+
+
+def lone(loop: Loop, state: State, inputs: int, outputs: int) -> Program:
+    source, target = Buffer(inputs), Buffer(outputs)
+    return Program([Call(loop, state, source, target)], source, target)
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled(Stage):
+    """A stage that gives one row for each frame, from a loop that can join others in a program."""
+
+    @property
+    def compiles(self) -> bool:
+        return True
+
+    def loop(self, inputs: int) -> Loop:
+        raise NotImplementedError
+
+    def calls(self, source: Buffer, target: Buffer) -> list[Call]:
+        return [Call(self.loop(source.width), self.start(source.width), source, target)]
+
+    def program(self, inputs: int) -> Program:
+        programs = vars(self).setdefault("_programs", {})
+        if inputs not in programs:
+            ends = Buffer(inputs), Buffer(self.outputs(inputs))
+            programs[inputs] = Program(self.calls(*ends), *ends)
+        return programs[inputs]
+
+    def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
+        program = self.program(frames.shape[1])
+        return program.advance(program.bind(state), frames)
+
+    def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        program = self.program(frames.shape[1])
+        return program.advance(program.bind(states, slots), frames)
