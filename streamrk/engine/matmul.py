@@ -55,7 +55,7 @@ def columns(panels: np.ndarray) -> int:
 @inlined
 def multiply(left: np.ndarray, rows: int, panels: np.ndarray, out: np.ndarray, add: bool) -> None:
     """Set out[:rows] to left[:rows] times the packed weights, or add that to it."""
-    tiled(_add_product, _unchanged, left, rows, panels, panels.shape[1], out, add)
+    tiled(_add_product, unchanged, left, rows, panels, panels.shape[1], out, add)
 
 
 @inlined
@@ -64,7 +64,7 @@ def _add_product(sums: Lanes, weights: Lanes, left: np.ndarray, row: int, k: int
 
 
 @inlined
-def _unchanged(sums: Lanes, left: np.ndarray, row: int, panels: np.ndarray, panel: int) -> Lanes:
+def unchanged(sums: Lanes, left: np.ndarray, row: int, panels: np.ndarray, panel: int) -> Lanes:
     return sums
 
 

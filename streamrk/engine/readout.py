@@ -6,11 +6,10 @@ import numpy as np
 
 from streamrk.engine import matmul, simd
 from streamrk.engine.jit import Function, inlined
-from streamrk.engine.simd import load, store
+from streamrk.engine.simd import Lanes, load, store
 
 TILE = 256  # cells whose kernel values stay in the first-level cache together
-PARTIAL_SUMS = 4  # registers for one output, so that its additions do not wait for each other
-_FEW_OUTPUTS = 4  # for more, a matrix product is faster
+_MANY_OUTPUTS = 64  # from here, they fill the registers of a plain matrix product
 _DENSE_IS_FASTER = 12  # weights multiplied in registers, in the time of one that is looked up
 
 
@@ -18,19 +17,22 @@ class Readout(NamedTuple):
     add_tile: Function
     weights: Any
     outputs: int
-    spread: int  # partial sums for each output
+    spread: int  # partial sums for each output: 1, or a register of them
     width: int  # sums for each frame
 
 
 def dense(weights: np.ndarray, precision: str) -> Readout:
     """For weights of shape (cells, outputs)."""
-    outputs, lanes = weights.shape[1], PARTIAL_SUMS * matmul.lanes(precision)
-    if outputs > _FEW_OUTPUTS:
-        panels = matmul.pack(_tiles(weights), precision)
+    outputs, lanes, tiles = weights.shape[1], matmul.lanes(precision), _tiles(weights)
+    if outputs <= 2:
+        return Readout(_dots, matmul.stored(tiles.swapaxes(1, 2), precision), outputs, lanes, outputs * lanes)
+    if outputs >= _MANY_OUTPUTS:
+        panels = matmul.pack(tiles, precision)
         return Readout(_product, panels, outputs, 1, matmul.columns(panels))
-    return Readout(
-        _dots, matmul.stored(_tiles(weights).swapaxes(1, 2), precision), outputs, lanes, outputs * lanes
-    )
+    # Each output has a register of cells, so that no lane is idle.
+    by_output = tiles.reshape(len(tiles), -1, lanes, outputs).swapaxes(2, 3)
+    panels = matmul.pack(by_output.reshape(len(tiles), -1, outputs * lanes), precision)
+    return Readout(_many_dots, panels, outputs, lanes, matmul.columns(panels))
 
 
 def _tiles(weights: np.ndarray) -> np.ndarray:
@@ -71,7 +73,7 @@ def _product(weights: np.ndarray, tile: int, values: np.ndarray, rows: int, sums
 
 @inlined
 def _dots(weights: np.ndarray, tile: int, values: np.ndarray, rows: int, sums: np.ndarray) -> None:
-    zero = simd.zeros(sums, PARTIAL_SUMS)
+    zero = simd.zeros(sums, 1)
     lanes = simd.width(zero)
     for output in range(weights.shape[1]):
         for row in range(rows):
@@ -79,6 +81,17 @@ def _dots(weights: np.ndarray, tile: int, values: np.ndarray, rows: int, sums: n
             for at in range(0, TILE, lanes):
                 partial += load(values, (row, at), zero) * load(weights, (tile, output, at), zero)
             store(sums, (row, output * lanes), partial + load(sums, (row, output * lanes), zero))
+
+
+@inlined
+def _many_dots(weights: np.ndarray, tile: int, values: np.ndarray, rows: int, sums: np.ndarray) -> None:
+    matmul.tiled(_add_cells, matmul.unchanged, values, rows, weights[tile], weights.shape[2], sums, True)
+
+
+@inlined
+def _add_cells(sums: Lanes, weights: Lanes, values: np.ndarray, row: int, k: int) -> Lanes:
+    one = simd.zeros(values, 1)
+    return sums + weights * load(values, (row, k * simd.width(one)), one)
 
 
 @inlined

@@ -1,6 +1,7 @@
 """A vector-register type for numba, so that the loops and formulas never fall back to scalar code.
 
-Vectors take + - * / and the functions below. A plain number beside a vector takes its precision.
+Vectors take + - * / and the functions below. A plain number beside a vector takes its precision, and
+one register beside several is repeated.
 """
 
 import functools
@@ -66,7 +67,7 @@ def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
 
 def _registers(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> list[Any]:
     if isinstance(kind, Vector):
-        return cgutils.unpack_tuple(builder, value)
+        return cgutils.unpack_tuple(builder, value) * (vector.registers // kind.registers)
     empty, number = vector.register(ir.Undefined), context.cast(builder, value, kind, vector.dtype)
     first_lane = builder.insert_element(empty, number, cgutils.int32_t(0))
     return [_shuffle(builder, first_lane, empty, [0] * vector.lanes)] * vector.registers

@@ -14,6 +14,7 @@ from streamrk.engine.readout import TILE
 EPSILON = 1e-6
 _LARGEST = 1e15  # so that squares stay finite in float32
 _ROWS = 48
+_LARGE = 1 << 15  # readout weights; with fewer, rounding to integers costs more than it saves
 
 
 def loop(
@@ -26,8 +27,8 @@ def loop(
     strides: np.ndarray,
     precision: str,
 ) -> Loop:
-    """Each argument has an entry for each layer. At the precision bfloat16, it multiplies in integers."""
-    dtype, halved = matmul.PRECISIONS[precision], precision == "bfloat16"
+    """Each argument has an entry for each layer. A large stack at bfloat16 multiplies in integers."""
+    dtype, halved = matmul.PRECISIONS[precision], precision == "bfloat16" and readouts.size >= _LARGE
     tiles = matmul.padded(readouts, TILE, axis=1).reshape(len(readouts), -1, TILE, readouts.shape[2])
     matrices = [
         matmul.pack(projections, precision),

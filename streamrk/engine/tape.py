@@ -12,7 +12,7 @@ import numpy as np
 from streamrk.engine import matmul, program, simd
 from streamrk.engine.jit import Function, entry_point, inlined
 from streamrk.engine.program import DONE, slot_of
-from streamrk.engine.readout import PARTIAL_SUMS, TILE, Readout
+from streamrk.engine.readout import TILE, Readout
 from streamrk.engine.simd import load, store
 from streamrk.engine.stage import counter
 
@@ -90,7 +90,8 @@ class Machine:
     def loop(self) -> program.Loop:
         channels, reader, dtype = self._channels, self.reader, self.cells.norms.dtype
         # A small tape stays in cache, so few rows keep its working set in the first level.
-        rows = 12 if channels + reader.outputs < 16 else 6 * max(1, min(16, 2**16 // reader.width))
+        rows = 12 if channels + reader.outputs < 16 else 24 if reader.spread > 1 else 48
+        rows = min(rows, 6 * max(1, 2**16 // reader.width))
 
         def scratch() -> tuple[Any, ...]:
             inputs, sums = (simd.aligned((rows, width), dtype) for width in (channels, reader.width))
@@ -230,7 +231,7 @@ def _advance(
             matmul.multiply(inputs, rows, cells.panels[tile], scratch.values, False)
             scan(formula, recursion.shape, cells, tile, carried, scratch, rows, len(slots) > 0)
             add_tile(weights, tile, scratch.values, rows, sums)
-        zero = simd.zeros(sums, PARTIAL_SUMS)
+        zero = simd.zeros(sums, 1)
         for row in range(rows):
             place = out[places[row]]
             if spread == 1:
