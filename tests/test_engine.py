@@ -8,13 +8,16 @@ import numba
 import numpy as np
 import pytest
 import reference
+import soundfile
 from numpy.testing import assert_allclose
-from samples import KERNELS, random_stack, random_tape, sensor_model, signal
+from samples import DEMO, KERNELS, model_named, random_stack, random_tape, sensor_model, signal
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
-from streamrk.engine import elementary, matmul, simd
+from streamrk.engine import elementary, integers, matmul, simd
 from streamrk.frontend.affine import Affine
 from streamrk.kernels import FadingGaussian, Gaussian, Linear, Polynomial, Rectifier
+from streamrk.model.rebuild import rebuilt
+from streamrk.model.stack import Stack
 from streamrk.model.tapes import SparseTape
 
 
@@ -82,10 +85,11 @@ def test_a_gram_matrix_that_diverges_names_the_cause():
         Polynomial(2, 0.9).gram(np.ones((30, 1)), np.ones((30, 1)))
 
 
-@pytest.mark.parametrize("outputs", [1, 5, 70])
-def test_dense_and_sparse_readouts_agree_with_the_gram_matrix(outputs):
+@pytest.mark.parametrize("threshold", [0.5, 0.9])
+@pytest.mark.parametrize("outputs", [1, 2, 3, 5, 39, 70])
+def test_dense_and_sparse_readouts_agree_with_the_gram_matrix(outputs, threshold):
     tape, x = random_tape(Gaussian(0.5), 600, 2, outputs, 2, "float64"), signal(110)
-    weights = tape.weights * (signal(600, outputs) > 0.5)
+    weights = tape.weights * (signal(600, outputs) > threshold)
     expected = tape.kernel.rows(tape.frames, tape.starts, 2)(x) @ weights + tape.bias
     sparse = SparseTape(
         tape.kernel,
@@ -113,6 +117,46 @@ def test_a_stack_layer_is_a_fading_gaussian_tape_with_a_gain_on_each_cell():
         gains = np.exp(stack.offsets[layer] + kernel.norms(stack.frames[layer], starts) / 2 + np.c_[xx] / 2)
         summed += (gains * values) @ stack.readouts[layer] + stack.biases[layer]
     assert_allclose(stack.run(x), summed, atol=1e-9)
+
+
+@pytest.mark.parametrize("size", [1e-12, 1.0, 1e12])
+def test_integer_products_are_four_times_as_exact_as_bfloat16(size):
+    left, weights = (
+        (size * signal(13, 256) ** 5).astype(np.float32),
+        signal(256, 70, 1) * np.geomspace(1e-6, 1, 70),
+    )
+    left[3], weights[:, 5] = 0, 0
+    left[4] = size * np.sign(weights[:, 6])  # as large a sum as there can be
+    panels = integers.pack(matmul.pack(weights, "float32"))
+    out = np.zeros((13, matmul.columns(panels)), np.float32)
+
+    @numba.njit
+    def multiply(left, pairs, panels, out):
+        integers.round_rows(left, len(left), pairs)
+        integers.multiply(pairs, len(left), panels, out, False)
+
+    multiply(left, integers.new_pairs(13, 256), panels, out)
+    exact, lengths = left @ weights, np.maximum(np.linalg.norm(weights, axis=0), 1e-30)
+    ours, halved = (
+        np.linalg.norm((each - exact) / lengths)
+        for each in (out[:, :70], left @ matmul.rounded(weights, "bfloat16"))
+    )
+    assert ours < halved / 4
+    assert not out[3].any() and not out[:, 5].any()
+
+
+def test_integers_hardly_change_the_bundled_model():
+    model, audio = model_named("phones-en"), soundfile.read(DEMO)[0]
+
+    def in_floats(stage):
+        if not isinstance(stage, Stack):
+            return stage
+        names = "projections", "frames", "readouts"
+        rounded = {name: matmul.rounded(getattr(stage, name), "bfloat16") for name in names}
+        return dataclasses.replace(stage, precision="float64", **rounded)
+
+    exact = dataclasses.replace(model, stages=rebuilt(model.stages, in_floats))
+    assert 1e-5 < np.abs(model.predict(audio) - exact.predict(audio)).max() < 2e-3
 
 
 CHECK = """

@@ -46,7 +46,7 @@ def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
 
 @inlined
 def exp(x: Lanes) -> Lanes:
-    """Saturates at e^±60 in float32 and e^±600 in float64, so products with it are never denormal."""
+    """Saturates at e^±60 in float32 and e^±600 in float64, well inside the range of each."""
     single = simd.is_single(x)
     limit, rounder = (60.0, 1.5 * 2.0**23) if single else (600.0, 1.5 * 2.0**52)
     x = simd.minimum(simd.maximum(x, -limit), limit)

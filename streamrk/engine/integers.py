@@ -1,7 +1,7 @@
 """Matrix products in 16-bit integers: half the memory of float32, and twice its products in an instruction.
 
 Each row on the left and each column of weights is scaled to the length `_LENGTH`, so no sum can overflow. The
-error is about a fifth of what rounding the weights to bfloat16 makes.
+error is about a quarter of what rounding the weights to bfloat16 makes.
 """
 
 import math

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrk.engine import native
+from streamrk.engine import denormals, native
 from streamrk.engine.jit import Function, entry_point, inlined
 from streamrk.engine.stage import RefusedFrame, Stage, State, arrays, mapped
 from streamrk.engine.threads import PerThread
@@ -163,6 +163,14 @@ def _run(words: np.ndarray, live: np.ndarray, frames: np.ndarray, out: np.ndarra
     """DONE, TOO_LOUD if a value is past a finite limit, or a refused frame times the calls, plus its call."""
     if limit < math.inf and _first_beyond(frames, limit) >= 0:
         return TOO_LOUD
+    mode = denormals.flush()
+    result = _in_chunks(words, live, frames, out)
+    denormals.restore(mode)
+    return result
+
+
+@inlined
+def _in_chunks(words: np.ndarray, live: np.ndarray, frames: np.ndarray, out: np.ndarray) -> int:
     calls, count = words[5:], len(frames) // words[_INPUTS]
     patches = calls[2 * words[_CALLS] :]
     arguments = patches[2 * words[_PATCHES] :]

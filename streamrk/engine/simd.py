@@ -24,7 +24,8 @@ Lanes = Any  # a Vector's value, inside compiled code
 _TARGET = getattr(config, "CPU_FEATURES", None)
 _FEATURES = (get_host_cpu_features() if _TARGET is None else _TARGET).split(",")
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
-REGISTERS = 16 if binding.get_process_triple().startswith("x86") and REGISTER_BYTES < 64 else 32
+X86 = binding.get_process_triple().startswith("x86")
+REGISTERS = 16 if X86 and REGISTER_BYTES < 64 else 32
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

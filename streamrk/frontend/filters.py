@@ -11,7 +11,6 @@ from streamrk.engine.program import DONE, Compiled, Loop, slot_of
 from streamrk.engine.stage import Floats, State, require
 
 UNCLIPPED = 1e200  # a limit that nothing reaches
-_NEGLIGIBLE = 1e-150  # a state that decays for ever would become denormal, and slow
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +69,7 @@ def _filter(
                 moved = own[channel] + rates[section] * (before[channel] - own[channel])
                 if not state[size]:
                     moved = guess[section, channel] * (frames[row, channel] - offset[channel])
-                own[channel] = moved if abs(moved) > _NEGLIGIBLE else 0.0
+                own[channel] = moved
         for channel in range(channels):
             state[channel] = frames[row, channel] - offset[channel]
         state[size] = 1.0
@@ -109,6 +108,6 @@ def _smooth(
         means[width] = abs(means[width]) + 1
         share = max(rate, 1 / means[width])
         for column in range(width):
-            moved = means[column] + share * (frames[row, column] - means[column])
-            out[row, column] = means[column] = moved if abs(moved) > _NEGLIGIBLE else 0.0
+            means[column] += share * (frames[row, column] - means[column])
+            out[row, column] = means[column]
     return DONE
