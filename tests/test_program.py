@@ -75,6 +75,15 @@ def test_a_refusal_in_any_chunk_changes_nothing_and_names_its_frame(rows):
         stream.push(signal(4))
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_an_output_that_overflows_is_an_error(cores, count):
+    cores(count)
+    model = sensor_model(guessing("gaussian"), *[Scale(np.zeros(2), np.full(2, 1e200))] * 2)
+    for call, given in (model.stream().step, signal(1)[0]), (model.predict, signal(5_000)):
+        with pytest.raises(ValueError, match="frame 0 .* output for it overflows"):
+            call(given)
+
+
 def test_step_takes_a_frame_in_any_usual_form():
     model = dataclasses.replace(model_named("gaussian-float64"), inputs=("flow", "Heat"))
     expected = model.predict([[1.0, -2.0]])[0]

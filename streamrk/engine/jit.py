@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
+
+from streamrk.engine.cache import DiskCache
 
 Function = Callable[..., Any]
 
@@ -29,21 +32,24 @@ def inlined(function: Function, **options: Any) -> Function:
 
 
 def compiled(function: Function, **options: Any) -> Any:
-    """Compile on first use, without the GIL, and cache on disk where a folder is writable."""
-    function.__qualname__ += f"_{_DIGEST:08x}"
-    dispatcher = numba.njit(nogil=True, **_OPTIONS, **options)(function)
-    with contextlib.suppress(RuntimeError):
-        dispatcher.enable_caching()
-    return dispatcher
+    """Compile on first use, without the GIL."""
+    return _cached(numba.njit(nogil=True, **_OPTIONS, **options), function)
 
 
-def callback(function: Function, signature: Any) -> Any:
+def callback(function: Function, result: Any, *arguments: Any) -> Any:
     """Compile now, as a C function with an `address`. It may not allocate."""
+    options = {"error_model": "numpy", "_nrt": False}
+    built = _cached(lambda named: CFunc(named, (arguments, result), {}, options), function)
+    built.compile()
+    return built
+
+
+def _cached(build: Callable[[Function], Any], function: Function) -> Any:
     function.__qualname__ += f"_{_DIGEST:08x}"
-    build = functools.partial(numba.cfunc, signature, error_model="numpy", _nrt=False)
-    with contextlib.suppress(RuntimeError):
-        return build(cache=True)(function)
-    return build()(function)
+    built = build(function)
+    with contextlib.suppress(RuntimeError):  # no source file, as in a frozen program
+        built._cache = DiskCache(function)
+    return built
 
 
 def entry_point(function: Function, *examples: Any) -> Function:

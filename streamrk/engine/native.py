@@ -56,7 +56,7 @@ def function_at(loop: Function, pieces: tuple[Function, ...], form: Form) -> Any
     function, source = specialised if pieces else plain, Path(loop.__code__.co_filename).read_bytes()
     names = (each.__name__.strip("_") for each in (loop, *pieces))
     function.__qualname__ = "_".join([*names, f"{zlib.crc32(source + repr(form).encode()):08x}"])
-    return callback(function, types.intp(_Words(_type(form))))
+    return callback(function, types.intp, _Words(_type(form)))
 
 
 def _type(form: Form) -> Any:
@@ -96,8 +96,8 @@ def _read(_: Any, words: Any) -> Any:
                 at = builder.gep(at, [cgutils.intp_t(1)])
 
         def value(kind: Any) -> Any:
-            if isinstance(kind, types.BaseTuple):
-                return context.make_tuple(builder, kind, [value(part) for part in kind])
+            if hasattr(kind, "types"):
+                return context.make_tuple(builder, kind, [value(part) for part in kind.types])
             if not isinstance(kind, types.Array):
                 return builder.bitcast(next(source), context.get_value_type(kind))
             array = context.make_array(kind)(context, builder)

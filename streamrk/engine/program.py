@@ -108,7 +108,10 @@ class Program:
             if frame.shape != shape or frame.dtype is not float64:
                 return None
             out = empty(outputs)
-            return out if run(memory.value.words, binding, frame, out, limit) == DONE else None
+            result = run(memory.value.words, binding, frame, out, limit)
+            if result > DONE:
+                raise self._refusal(result)
+            return out if result == DONE else None
 
         return step
 
@@ -127,7 +130,8 @@ class _Memory:
             for buffer in {*ends, *(call.target for call in calls)}
         }
         self._kept: list[Any] = [buffers]
-        table, patches, words, state_at = [], [], [], len(_LIVE)
+        words: list[int] = []
+        table, patches, state_at = [], [], len(_LIVE)
         for call in calls:
             first, scratch = len(words), call.loop.scratch()
             states = mapped(lambda array: array[None], call.state)
@@ -191,7 +195,7 @@ def _in_chunks(words: np.ndarray, live: np.ndarray, frames: np.ndarray, out: np.
 
 
 @inlined
-def _at(array: np.ndarray, index: int) -> int:
+def _at(array: np.ndarray, index: int) -> Any:
     return np.int64(array.ctypes.data) + 8 * index
 
 

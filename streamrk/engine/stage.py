@@ -87,7 +87,7 @@ def _checked(name: str, value: Any, kind: Any) -> Any:
         numeric: Any = numbers.Integral if kind is int else numbers.Real
         require(
             isinstance(value, numeric) and abs(value) < 1e300,
-            f"{name} must be a finite {kind.__name__}, not {value!r}",
+            f"{name} must be a finite {kind.__name__}, not {value!r:.40}",
         )
         return kind(value)
     require(isinstance(value, kind), f"{name} has the wrong type")

@@ -163,7 +163,8 @@ def _follow(
 
 
 @inlined
-def phase_of(age: int, stride: int) -> int:
+def phase_of(age: int, stride: int) -> Any:
+    """Unsigned, as Python's rule for negative remainders would cost more than the division."""
     return np.int64(np.uint64(age) % np.uint64(stride)) if stride > 1 else 0
 
 

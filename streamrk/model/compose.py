@@ -89,6 +89,16 @@ class Chain(_Composite):
 
 
 @dataclass(frozen=True, eq=False)
+class Fused(Chain):
+    """Compiled stages that a stream runs as one program. No file holds one."""
+
+    def calls(self, source: Buffer, target: Buffer) -> list[Call]:
+        # No check of a file can foresee every overflow, and NaN would go on for ever.
+        cause = "the model's output for it overflows, so the model or the stream's state is unusable"
+        return [*super().calls(source, target), Call(Loop(_finite, refusal=cause), (), target, target)]
+
+
+@dataclass(frozen=True, eq=False)
 class Branches(_Composite):
     """The stages all read the same frames."""
 
@@ -177,4 +187,15 @@ def _place(frames: np.ndarray, out: np.ndarray, first: int, *_: Any) -> int:
         place = out[row, first:]
         for column in range(frames.shape[1]):
             place[column] = frames[row, column]
+    return DONE
+
+
+@inlined
+def _finite(frames: np.ndarray, *_: Any) -> int:
+    for row in range(len(frames)):
+        finite = True
+        for column in range(frames.shape[1]):
+            finite &= abs(frames[row, column]) < np.inf
+        if not finite:
+            return row
     return DONE

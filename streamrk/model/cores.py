@@ -7,9 +7,10 @@ import numpy as np
 
 from streamrk.engine import simd, threads
 from streamrk.engine.stage import Stage, State, mapped, overwrite, refusals_at
-from streamrk.model.compose import Branches, Chain
+from streamrk.model.compose import Branches, Chain, Fused
 
 _VALUES_AT_ONCE = 1 << 22  # between the stages, so that memory stays level
+_CHECK = Fused(())
 _SHORTEST_PIECE = 4  # times its lead-in
 
 
@@ -19,15 +20,15 @@ def advance(
     """One stream's block. `alone` is the fastest way on one core. A refusal leaves the state undefined."""
     if all(_pieces(part, len(frames)) == 1 for part in link.parts()):
         return alone(frames)
-    if not (isinstance(link, Chain) and link.compiles):
+    if not isinstance(link, Fused):
         return _shared(link, state, frames)
     program = link.program(frames.shape[1])
-    out = np.empty((len(frames), program.outputs))
+    out, check = np.empty((len(frames), program.outputs)), _CHECK.program(program.outputs)
     for first, end in _spans(
         len(frames), 1 + len(frames) * (program.width + program.outputs) // _VALUES_AT_ONCE
     ):
         with refusals_at(range(first, end)):
-            out[first:end] = _shared(link, state, frames[first:end])
+            out[first:end] = check.advance(check.bind(()), _shared(link, state, frames[first:end]))
     return out
 
 
@@ -67,7 +68,7 @@ def _spans(rows: int, count: int) -> list[tuple[int, int]]:
 
 def advance_each(link: Stage, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """Many streams' frames. Each stream stays on one core. A refusal leaves the states undefined."""
-    if not (isinstance(link, Chain) and link.compiles):
+    if not isinstance(link, Fused):
         return link.advance_each(states, slots, frames)
     program, count = link.program(frames.shape[1]), threads.shares(len(frames) * link.cost)
     if count == 1:

@@ -10,10 +10,10 @@ import numpy as np
 
 from streamrk.engine import threads
 from streamrk.engine.program import first_beyond
-from streamrk.engine.stage import LARGEST_INPUT, Stage, State, arrays
+from streamrk.engine.stage import Stage, State, arrays
 from streamrk.frontend.resample import Resample
 from streamrk.model import cores
-from streamrk.model.compose import Branches, Chain
+from streamrk.model.compose import Branches, Chain, Fused
 from streamrk.model.inputs import require_usable
 
 if TYPE_CHECKING:
@@ -21,33 +21,32 @@ if TYPE_CHECKING:
 
 Run = Callable[[np.ndarray], np.ndarray]
 
-_LEVELS = [-1.0, *np.geomspace(1e-3, LARGEST_INPUT, 63).tolist()]
+_LOUD = 1e15  # above this, even a sound model may overflow
+_LEVELS = [-1.0, *np.geomspace(1e-3, _LOUD, 63).tolist()]
 _RATES_KEPT = 8
 
 
 class Plan:
     def __init__(self, chain: Chain, inputs: int, links: list[tuple[Stage, int]]) -> None:
-        """`links` are the stages with their input widths, where a run of compiled ones is one chain."""
+        """`links` are the stages with their input widths, where a run of compiled ones is fused."""
         self.chain, self.inputs, self.links = chain, inputs, links
         self.steps = not chain.lookahead and not any(stage.resamples for stage in chain.stages)
-        # Up to this input, no stage can refuse a frame.
-        self.safe = _LEVELS[max(bisect.bisect_left(_LEVELS, True, key=chain.may_refuse) - 1, 0)]
-        self.refuses_late = _refuses_late(chain, inputs)
+        # Up to these inputs, no stage can refuse a block, and none a lone frame after another has moved.
+        self._safe = _LEVELS[max(bisect.bisect_left(_LEVELS, True, key=chain.may_refuse) - 1, 0)]
+        self._safe_alone = self._safe if _refuses_late(chain, inputs) else _LOUD
 
     def needs_undo(self, frames: np.ndarray) -> bool:
         """Whether these frames could be refused after some state has moved. Raises if they are unusable."""
-        if first_beyond(frames, self.safe) < 0:
+        if first_beyond(frames, self._safe if len(frames) > 1 else self._safe_alone) < 0:
             return False
         require_usable(frames)
-        return self.refuses_late or len(frames) > 1
+        return True
 
     def split(self, state: State) -> list[State]:
         """The chain's state, link by link."""
         parts = iter(state)
         return [
-            tuple(itertools.islice(parts, len(link.stages)))
-            if isinstance(link, Chain) and link.compiles
-            else next(parts)
+            tuple(itertools.islice(parts, len(link.stages))) if isinstance(link, Fused) else next(parts)
             for link, _ in self.links
         ]
 
@@ -65,9 +64,9 @@ class Plan:
     def stepper(self, state: State) -> Callable[[Any], np.ndarray | None]:
         """One call from a plain frame to its output. It gives None, and changes nothing, for any other."""
         link = self.links[0][0]
-        if not (self.chain.compiles and isinstance(link, Chain)):
+        if not (self.chain.compiles and isinstance(link, Fused)):
             return lambda frame: None
-        return link.program(self.inputs).stepper(state, self.safe if self.refuses_late else LARGEST_INPUT)
+        return link.program(self.inputs).stepper(state, self._safe_alone)
 
 
 def plan_of(model: "Model", sample_rate: int) -> Plan:
@@ -87,13 +86,15 @@ def plan_of(model: "Model", sample_rate: int) -> Plan:
 
 def _links(chain: Chain, width: int) -> Iterator[tuple[Stage, int]]:
     for compiles, stages in itertools.groupby(chain.stages, lambda stage: stage.compiles):
-        for link in [Chain(tuple(stages))] if compiles else stages:
+        for link in [Fused(tuple(stages))] if compiles else stages:
             yield link, width
             width = link.outputs(width)
+    if not (link.compiles or link.lookahead):
+        yield Fused(()), width  # for its check of the output
 
 
 def _bound(link: Stage, inputs: int, state: State) -> Run:
-    if isinstance(link, Chain) and link.compiles:
+    if isinstance(link, Fused):
         program = link.program(inputs)
         alone = functools.partial(program.advance, program.bind(state))
     else:
@@ -106,7 +107,7 @@ def _bound(link: Stage, inputs: int, state: State) -> Run:
 
 def _refuses_late(chain: Chain, inputs: int) -> bool:
     moved = False
-    for stage, own, largest in _leaves(chain, chain.start(inputs), LARGEST_INPUT):
+    for stage, own, largest in _leaves(chain, chain.start(inputs), _LOUD):
         if (moved or len(list(stage.parts())) > 1) and stage.may_refuse(largest):
             return True
         moved |= bool(arrays(own))

@@ -22,6 +22,10 @@ class Softmax(Compiled):
 
     sharpness: float
 
+    def outputs(self, inputs: int) -> int:
+        require(self.sharpness >= 0, "a softmax's sharpness cannot be negative")
+        return inputs
+
     def loop(self, inputs: int) -> Loop:
         return Loop(_softmax, self.sharpness, lambda: np.zeros(inputs + _SPARE))
 

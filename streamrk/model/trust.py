@@ -59,6 +59,7 @@ class Interval(Compiled):
 
     def outputs(self, inputs: int) -> int:
         require(self.margins.shape == (inputs - 1,), "an interval needs one margin for each prediction")
+        require(np.all(self.margins >= 0), "a margin cannot be negative")
         return 3 * len(self.margins) + self.keep_novelty
 
     def loop(self, inputs: int) -> Loop:
