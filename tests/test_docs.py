@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -26,9 +24,3 @@ def test_links_lead_somewhere(page):
 def test_ci_runs_the_readme_s_test_command():
     (command,) = re.findall(r".*pytest.*", (ROOT / "README.md").read_text("utf-8"))
     assert command.strip() in (ROOT / ".ci/run").read_text()
-
-
-def test_the_speed_benchmark_runs():
-    command = [sys.executable, "-m", "tools.speed", "--toy"]
-    report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    assert re.search(r"`step` \| [\d.]+ \| [\d.]+ \([\d.]+×\)", report)

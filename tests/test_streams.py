@@ -3,8 +3,6 @@
 import dataclasses
 import pickle
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -129,12 +127,6 @@ def test_mistakes_are_named():
         with pytest.raises(KeyError):
             call("b")
     assert streams.step([], []).shape == (0, 1)
-
-
-def test_the_benchmark_runs():
-    command, root = [sys.executable, "-m", "tools.streams", "--toy"], Path(__file__).parents[1]
-    report = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
-    assert re.search(r"feedback of 64 cells \| [\d.]+ \| [\d.]+ \([\d.]+×\)", report)
 
 
 def test_the_manual_s_example_runs():

@@ -3,7 +3,9 @@
 import os
 import time
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 
@@ -22,6 +24,15 @@ def microseconds(jobs: dict[str, tuple[Callable[[], object], int]], rounds: int)
             job()
             best[name] = min(best[name], (time.perf_counter() - start) / frames * 1e6)
     return best
+
+
+def step_and_push(name: str, stream: Any, frames: np.ndarray, steps: int | None = None) -> dict[str, Any]:
+    """Two jobs for `microseconds`: the frames one at a time, or the first `steps` of them, and as a block."""
+    step, rows = stream.step, list(frames[:steps])
+    return {
+        f"{name} step": (lambda: list(map(step, rows)), len(rows)),
+        f"{name} push": (lambda: stream.push(frames), len(frames)),
+    }
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:

@@ -55,9 +55,8 @@ class Loop:
         """Frame i moves the stream slots[i] of `states`, which lie end to end, and fills `trace`."""
         state = np.zeros(self._size + 1), np.zeros((self._size, self._size))
         traced = program.lone(self.loop(trace), state, self._channels, self._outputs)
-        return traced.advance(
-            traced.bind((states.reshape(-1, self._size + 1), state[1][None]), slots), frames
-        )
+        binding = traced.bind((states.reshape(-1, self._size + 1), state[1][None]), many=True)
+        return traced.advance(binding, frames, slots)
 
 
 def _in_registers(array: np.ndarray) -> np.ndarray:

@@ -70,18 +70,19 @@ class Program:
             _runner(),
         )
 
-    def bind(self, states: State, slots: np.ndarray | None = None) -> np.ndarray:
-        """Addresses: of one stream's state, or of many and each frame's slot. Keep those arrays alive."""
-        parts, axes = arrays(states), slots is not None
-        assert [(each.dtype, each.shape[axes:]) for each in parts] == self._forms
-        live = np.array([*[0] * len(_LIVE), *map(native.address_of, parts)], np.int64)
-        if slots is not None:
-            assert slots.dtype == np.int64
-            live[_ALL_SLOTS] = native.address_of(slots)
-        return live
+    def bind(self, state: State, many: bool = False) -> np.ndarray:
+        """The addresses in one stream's state, or in those of many. Keep the arrays alive."""
+        parts = arrays(state)
+        assert [(each.dtype, each.shape[many:]) for each in parts] == self._forms
+        return np.array([*[0] * len(_LIVE), *map(native.address_of, parts)], np.int64)
 
-    def advance(self, binding: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    def advance(self, binding: np.ndarray, frames: np.ndarray, slots: np.ndarray | None = None) -> np.ndarray:
+        """With the states of many streams, frame i moves the stream slots[i]."""
         assert frames.shape[1] == self.inputs
+        if slots is not None:
+            assert slots.dtype == np.int64 and len(slots) == len(frames)
+            binding = binding.copy()  # threads share it
+            binding[_ALL_SLOTS] = native.address_of(slots)
         out = np.empty((len(frames), self.outputs))
         flat = np.ascontiguousarray(frames, np.float64).ravel()
         if (result := self._run(self._memory.value.words, binding, flat, out.ravel(), math.inf)) != DONE:
@@ -90,11 +91,11 @@ class Program:
 
     def stepper(self, state: State, limit: float) -> Callable[[Any], np.ndarray | None]:
         """From a frame to its output, or to None, with no change, unless it is plain numbers up to ±limit."""
-        run, memory, binding, shape, outputs = (
+        run, memory, binding, inputs, outputs = (
             self._run,
             self._memory,
             self.bind(state),
-            (self.inputs,),
+            self.inputs,
             self.outputs,
         )
         contiguous, empty, float64 = np.ascontiguousarray, np.empty, np.dtype(np.float64)
@@ -103,15 +104,19 @@ class Program:
             if type(frame) not in _PLAIN:
                 return None
             frame = contiguous(frame)
-            if frame.dtype is not float64 and frame.dtype.kind in "fiu":
+            if frame.dtype is not float64:
+                if frame.dtype.kind not in "fiu":
+                    return None
                 frame = frame.astype(float64)
-            if frame.shape != shape or frame.dtype is not float64:
+            if frame.ndim != 1 or len(frame) != inputs:
                 return None
             out = empty(outputs)
             result = run(memory.value.words, binding, frame, out, limit)
-            if result > DONE:
-                raise self._refusal(result)
-            return out if result == DONE else None
+            if result == DONE:
+                return out
+            if result == TOO_LOUD:
+                return None
+            raise self._refusal(result)
 
         return step
 
@@ -252,4 +257,4 @@ class Compiled(Stage):
 
     def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
         program = self.program(frames.shape[1])
-        return program.advance(program.bind(states, slots), frames)
+        return program.advance(program.bind(states, many=True), frames, slots)

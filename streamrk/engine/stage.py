@@ -148,10 +148,7 @@ class Stage(Checked):
         """
         if isinstance(states, tuple) and not states:
             return self.advance(states, frames)
-        out = np.empty((len(frames), self.outputs(frames.shape[1])))
-        for rows, outputs in one_by_one(self.advance, states, slots, frames):
-            out[rows] = outputs
-        return out
+        return one_by_one(self.advance, states, slots, frames)[1]
 
     def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
         """`advance`, where the model's targets were measured, or are NaN. Only feedback uses them."""
@@ -205,9 +202,14 @@ def members(numbers: np.ndarray) -> list[np.ndarray]:
 
 def one_by_one(
     call: Callable[..., np.ndarray], states: State, slots: np.ndarray, *blocks: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Call a stage's method on each stream in turn. Gives its rows in the blocks, and the result."""
-    for rows in members(slots):
+) -> tuple[np.ndarray, np.ndarray]:
+    """Call a stage's method on each stream in turn. Gives the rows that come out, after each one's slot."""
+    places, outputs = members(slots), []
+    for rows in places:
         with refusals_at(rows):
-            outputs = call(state_of(states, slots[rows[0]]), *(block[rows] for block in blocks))
-        yield rows, outputs
+            outputs.append(call(state_of(states, slots[rows[0]]), *(block[rows] for block in blocks)))
+    if not places:
+        return slots, blocks[0]
+    if (counts := list(map(len, outputs))) == list(map(len, places)):
+        return slots, np.concatenate(outputs)[np.argsort(np.concatenate(places))]
+    return np.repeat([slots[rows[0]] for rows in places], counts), np.concatenate(outputs)

@@ -23,6 +23,7 @@ class Recursion(NamedTuple):
     gain: float  # a², on the inner product of two frames
     carry: float  # c, on what the frames before left
     shape: float  # the formula's own parameter
+    normalised: bool = False  # a sequence carries 1 against itself, which saves a serial exp for each frame
 
 
 class Cells(NamedTuple):
@@ -81,6 +82,7 @@ class Machine:
     stride: int
     divergence: str  # why a frame past the ceiling is refused
     past: np.ndarray | None = None  # a sequence begins with these factors times its first frame
+    calm: float = 0.0  # frames up to this size are known to stay under the ceiling
 
     @property
     def _channels(self) -> int:
@@ -99,7 +101,7 @@ class Machine:
 
         past = np.ascontiguousarray(np.zeros((0, 0)) if self.past is None else self.past, np.float64)
         readout = reader.weights, reader.spread, self.bias.astype(np.float64)
-        parameters = self.recursion, float(self.ceiling), past, self.cells, readout
+        parameters = self.recursion, (float(self.ceiling), float(self.calm)), past, self.cells, readout
         return program.Loop(_advance, parameters, scratch, (self.formula, reader.add_tile), self.divergence)
 
     @functools.cached_property
@@ -157,7 +159,8 @@ def _follow(
     phase = phase_of(age, state.own.shape[1])
     old = state.own[slot, phase]
     norm = recursion.gain * energy + recursion.carry * old
-    state.own[slot, phase] = _against_itself(formula, norm, recursion.shape, state.own)
+    own = 1.0 if recursion.normalised else _against_itself(formula, norm, recursion.shape, state.own)
+    state.own[slot, phase] = own
     state.seen[slot, 0] = age + 1
     return phase, norm, old
 
@@ -173,7 +176,13 @@ def _first_refused(
     formula: Function, frames: np.ndarray, spare: np.ndarray, slots: np.ndarray, state: Any, parameters: Any
 ) -> int:
     """A stream's own norm bounds all its kernel values, so rehearsing it says if the frames are safe."""
-    recursion, ceiling, past, _, _ = parameters
+    recursion, (ceiling, calm), past, _, _ = parameters
+    loud = False
+    for row in range(len(frames)):
+        for channel in range(frames.shape[1]):
+            loud |= not abs(frames[row, channel]) < calm
+    if not loud:
+        return DONE
     tried, safe = 0, True
     while safe and tried < len(frames):
         slot, guessing = slot_of(slots, tried), True

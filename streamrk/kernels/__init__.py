@@ -50,6 +50,10 @@ class Gaussian(Kernel):
 
     formula = formulas.gaussian
 
+    @property
+    def recursion(self) -> Recursion:
+        return super().recursion._replace(normalised=True)
+
 
 @dataclass(frozen=True, eq=False)
 class FadingGaussian(Kernel):

@@ -127,6 +127,18 @@ class Kernel(Checked):
             loudest = self.recursion.gain * np.einsum("ij,ij->i", frames, frames).max()
             ceiling = max(self.ceiling(loudest), norms.max() * (1 + 1e-9))
         cells = tape.pack(self.recursion, frames, starts, norms, precision)
+        # No frame is refused if the loudest keeps a norm below the ceiling there.
+        factor, power = self.growth
+        room = max(0.999 * ceiling - self.recursion.carry * factor * ceiling**power, 0.0)
+        calm = math.sqrt(room / frames.shape[1]) / self.input_scale
         return tape.Machine(
-            type(self).formula, self.recursion, float(ceiling), cells, reader, bias, stride, self.divergence
+            type(self).formula,
+            self.recursion,
+            float(ceiling),
+            cells,
+            reader,
+            bias,
+            stride,
+            self.divergence,
+            calm=calm,
         )

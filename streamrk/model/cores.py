@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamrk.engine import simd, threads
+from streamrk.engine.program import Program
 from streamrk.engine.stage import Stage, State, mapped, overwrite, refusals_at
 from streamrk.model.compose import Branches, Chain, Fused
 
@@ -66,21 +67,20 @@ def _spans(rows: int, count: int) -> list[tuple[int, int]]:
     return list(itertools.pairwise(rows * number // count for number in range(count + 1)))
 
 
-def advance_each(link: Stage, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+def advance_each(
+    program: Program, binding: np.ndarray, cost: float, slots: np.ndarray, frames: np.ndarray
+) -> np.ndarray:
     """Many streams' frames. Each stream stays on one core. A refusal leaves the states undefined."""
-    if not isinstance(link, Fused):
-        return link.advance_each(states, slots, frames)
-    program, count = link.program(frames.shape[1]), threads.shares(len(frames) * link.cost)
+    count = threads.shares(len(frames) * cost)
     if count == 1:
-        return program.advance(program.bind(states, slots), frames)
+        return program.advance(binding, frames, slots)
     out = np.empty((len(frames), program.outputs))
     cores = (slots - slots.min()) * count // (np.ptp(slots) + 1)
 
     def share(core: int) -> None:
         rows = np.flatnonzero(cores == core)
-        own = slots[rows]
         with refusals_at(rows):
-            out[rows] = program.advance(program.bind(states, own), frames[rows])
+            out[rows] = program.advance(binding, frames[rows], slots[rows])
 
     threads.together(share, count)
     return out

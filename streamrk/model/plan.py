@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrk.engine import threads
 from streamrk.engine.program import first_beyond
-from streamrk.engine.stage import Stage, State, arrays
+from streamrk.engine.stage import Stage, State, arrays, one_by_one
 from streamrk.frontend.resample import Resample
 from streamrk.model import cores
 from streamrk.model.compose import Branches, Chain, Fused
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from streamrk.model.model import Model
 
 Run = Callable[[np.ndarray], np.ndarray]
+RunEach = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _LOUD = 1e15  # above this, even a sound model may overflow
 _LEVELS = [-1.0, *np.geomspace(1e-3, _LOUD, 63).tolist()]
@@ -42,7 +43,7 @@ class Plan:
         require_usable(frames)
         return True
 
-    def split(self, state: State) -> list[State]:
+    def _split(self, state: State) -> list[State]:
         """The chain's state, link by link."""
         parts = iter(state)
         return [
@@ -52,7 +53,7 @@ class Plan:
 
     def bound(self, state: State) -> Run:
         """`chain.advance` on this state, with every look-up done."""
-        runs = [_bound(*link, own) for link, own in zip(self.links, self.split(state), strict=True)]
+        runs = [_bound(*link, own) for link, own in zip(self.links, self._split(state), strict=True)]
 
         def in_turn(frames: np.ndarray) -> np.ndarray:
             for run in runs:
@@ -60,6 +61,10 @@ class Plan:
             return frames
 
         return runs[0] if len(runs) == 1 else in_turn
+
+    def bound_each(self, states: State) -> list[RunEach]:
+        """Each link on many streams' states: from slots and frames, to those of the rows that it gives."""
+        return [_bound_each(*link, own) for link, own in zip(self.links, self._split(states), strict=True)]
 
     def stepper(self, state: State) -> Callable[[Any], np.ndarray | None]:
         """One call from a plain frame to its output. It gives None, and changes nothing, for any other."""
@@ -103,6 +108,16 @@ def _bound(link: Stage, inputs: int, state: State) -> Run:
         return alone
     few = threads.WORTH_SHARING / link.cost
     return lambda frames: alone(frames) if len(frames) < few else cores.advance(link, state, frames, alone)
+
+
+def _bound_each(link: Stage, inputs: int, states: State) -> RunEach:
+    if link.lookahead or link.resamples:
+        return functools.partial(one_by_one, link.advance, states)
+    advance = functools.partial(link.advance_each, states)
+    if isinstance(link, Fused):
+        program = link.program(inputs)
+        advance = functools.partial(cores.advance_each, program, program.bind(states, many=True), link.cost)
+    return lambda slots, frames: (slots, advance(slots, frames))
 
 
 def _refuses_late(chain: Chain, inputs: int) -> bool:

@@ -42,6 +42,8 @@ class Stream:
         """One frame in, its output out. The frame is numbers in the order of `model.inputs`, or a dict."""
         if (out := self._step(frame)) is not None:
             return out
+        if type(frame) is dict and (out := self._step(list(map(frame.get, self.model.inputs)))) is not None:
+            return out
         require(self._plan.steps, "step is for sensor models without look-ahead: use push")
         return self._advance(inputs.as_frame(self.model, frame))[0]
 
@@ -60,7 +62,9 @@ class Stream:
 
     def finish(self) -> np.ndarray:
         """The rows still held by the look-ahead. The stream then starts a new sequence."""
-        rows = self._or_undone(self._plan.chain.finish, self._state, self._nothing)
+        rows = np.empty((0, len(self.model.outputs)))
+        if not self._plan.steps:
+            rows = self._or_undone(self._plan.chain.finish, self._state, self._nothing)
         self.reset()
         return rows
 

@@ -1,6 +1,5 @@
 """Many streams over one model, which advance together."""
 
-import contextlib
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamrk.engine.stage import RefusedFrame, arrays, mapped, members, one_by_one, require, state_of
-from streamrk.model import cores, inputs, plan, snapshots
+from streamrk.model import inputs, plan, snapshots
 from streamrk.model.slots import Slots
 
 if TYPE_CHECKING:
@@ -44,6 +43,7 @@ class Streams:
             limit = min(MAX_STREAMS, MAX_BYTES // (1 + sum(array.nbytes for array in arrays(fresh))))
         require(limit >= 1, f"the limit on streams must be 1 or more, not {limit}")
         self.limit, self._slots = limit, Slots(fresh, limit)
+        self._bound: tuple[Any, list[plan.RunEach]] = None, []
         # Empty blocks compile every stage now, and not on the first live frame.
         self._plan.bound(fresh)(self._nothing)
 
@@ -132,39 +132,27 @@ class Streams:
         """The output rows and the slot of each, where each key takes one frame, or its count of them."""
         guided = measured is not None and self.model.has_feedback
         with self._slots.taken(keys) as taken:
-            slots, states = np.repeat(taken, counts) if counts else taken, self._slots.states
+            slots, states, before = np.repeat(taken, counts) if counts else taken, self._slots.states, []
             try:
-                with self._undoable(taken, self._plan.needs_undo(frames) or guided):
-                    if measured is not None and guided:
-                        targets = inputs.as_targets(self.model, measured, len(frames))
-                        return self._in_turn(self._chain.guide, states, slots, frames, targets)
-                    for (link, _), own in zip(self._plan.links, self._plan.split(states), strict=True):
-                        if link.lookahead or link.resamples:
-                            slots, frames = self._in_turn(link.advance, own, slots, frames)
-                        elif len(frames):
-                            frames = cores.advance_each(link, own, slots, frames)
-            except (RefusedFrame, inputs.UnusableRow) as error:
-                raise RefusedStream(self._slots.keys[slots[error.frame]], error.cause) from None
+                if self._plan.needs_undo(frames) or guided:
+                    touched = np.unique(taken)
+                    before = [(array, array[touched]) for array in arrays(states)]
+                if measured is not None and guided:
+                    targets = inputs.as_targets(self.model, measured, len(frames))
+                    slots, frames = one_by_one(self._chain.guide, states, slots, frames, targets)
+                else:
+                    for run in self._runs(states):
+                        slots, frames = run(slots, frames) if len(frames) else (slots, frames)
+            except ValueError as error:
+                for array, old in before:
+                    array[touched] = old
+                if isinstance(error, RefusedFrame | inputs.UnusableRow):
+                    raise RefusedStream(self._slots.keys[slots[error.frame]], error.cause) from None
+                raise
         return slots, frames if len(frames) else np.empty((0, len(self.model.outputs)))
 
-    def _in_turn(
-        self, call: Any, states: Any, slots: np.ndarray, *blocks: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The slow way, for stages whose rows are not one for each frame, and for measured targets."""
-        if not len(slots):
-            return slots, blocks[0]
-        places, outputs = zip(*one_by_one(call, states, slots, *blocks), strict=True)
-        if self._row_for_row:
-            return slots, np.concatenate(outputs)[np.argsort(np.concatenate(places))]
-        return np.repeat([slots[own[0]] for own in places], list(map(len, outputs))), np.concatenate(outputs)
-
-    @contextlib.contextmanager
-    def _undoable(self, slots: np.ndarray, needed: bool) -> Iterator[None]:
-        touched = np.unique(slots) if needed else slots
-        before = [(array, array[touched]) for array in arrays(self._slots.states)] if needed else []
-        try:
-            yield
-        except ValueError:
-            for array, old in before:
-                array[touched] = old
-            raise
+    def _runs(self, states: Any) -> list[plan.RunEach]:
+        """The states move in memory when more streams join."""
+        if self._bound[0] is not states:
+            self._bound = states, self._plan.bound_each(states)
+        return self._bound[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamrk.engine import matmul, readout, tape
 from streamrk.engine.program import Compiled, Loop
-from streamrk.engine.stage import LARGEST_INPUT, MAX_FRAMES, Floats, Integers, State, require
+from streamrk.engine.stage import MAX_FRAMES, Floats, Integers, State, require
 from streamrk.kernels import Kernel
 
 MAX_STATE = 1 << 26  # cells times stride
@@ -64,19 +64,13 @@ class BaseTape(Compiled):
         machine = self.kernel.machine(
             self.frames, self.starts, self.stride, self.precision, self._readout(), self.bias
         )
-        return replace(machine, past=self.past)
+        return replace(machine, past=self.past, calm=machine.calm / np.abs(self.past).max(initial=1.0))
 
     def start(self, inputs: int) -> State:
         return self._machine.start()
 
     def may_refuse(self, largest: float) -> bool:
-        largest *= float(np.abs(self.past).max(initial=1.0))
-        if largest > LARGEST_INPUT:
-            return True
-        # It never does if the loudest frame keeps a norm below the ceiling there.
-        (gain, carry, _), (factor, power) = self.kernel.recursion, self.kernel.growth
-        ceiling = self._machine.ceiling
-        return gain * self.frames.shape[1] * largest**2 + carry * factor * ceiling**power >= 0.999 * ceiling
+        return not largest < self._machine.calm
 
     def loop(self, inputs: int) -> Loop:
         return self._machine.loop
