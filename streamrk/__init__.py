@@ -1,7 +1,7 @@
 """Recurrent kernel machines for live audio and sensor streams."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamrk import kernels
 from streamrk.model.model import Model, load
@@ -22,10 +22,37 @@ _LAZY = {
     "StackedRegressor": "train.gradient.estimators",
 }
 
-__all__ = ["Model", "Stream", "Streams", "kernels", "load", *_LAZY]
+__all__ = [
+    "IRSVMClassifier",
+    "IRSVMRegressor",
+    "LSSVMClassifier",
+    "LSSVMRegressor",
+    "Model",
+    "OnlineLearner",
+    "SensorClassifier",
+    "SensorRegressor",
+    "SquaredHingeClassifier",
+    "StackedClassifier",
+    "StackedRegressor",
+    "Stream",
+    "Streams",
+    "kernels",
+    "load",
+]
 
+if TYPE_CHECKING:
+    from streamrk.train.gradient.estimators import StackedClassifier, StackedRegressor
+    from streamrk.train.irsvm.estimators import IRSVMClassifier, IRSVMRegressor
+    from streamrk.train.online.learner import OnlineLearner
+    from streamrk.train.sensors.estimators import SensorClassifier, SensorRegressor
+    from streamrk.train.tape.hinge import SquaredHingeClassifier
+    from streamrk.train.tape.lssvm import LSSVMClassifier, LSSVMRegressor
+else:  # hidden from a type checker, which would then accept any misspelt name
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'streamrk' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"streamrk.{_LAZY[name]}"), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'streamrk' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"streamrk.{_LAZY[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_LAZY]

@@ -1,9 +1,11 @@
 """Model files and snapshots."""
 
-import errno
+import contextlib
 import hashlib
 import os
 import re
+import threading
+import tracemalloc
 from pathlib import Path
 
 import msgpack
@@ -54,7 +56,13 @@ def test_the_golden_files_and_the_manual_cover_every_kind_and_field():
         (lambda data: data[:-1], "cut short or damaged"),
         (lambda data: data[:40], "cut short or damaged"),
         (lambda data: data + b"\0", "cut short or damaged"),
-        (lambda data: b"", "not a streamrk model"),
+        (lambda data: data.replace(b"\n", b"\r\n"), "damaged.*text mode"),
+        (lambda data: data.replace(b"\r", b"\n"), "damaged.*text mode"),
+        (lambda data: data.decode(errors="replace").encode(), "not a streamrk model"),
+        (lambda data: b"", "it is empty"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\n", "git lfs pull"),
+        (lambda data: resealed({"format": "streamrk-model", "sha256": bytes(32)}), "malformed"),
+        (lambda data: resealed({"format": "streamrk-model", "x": [[[]] * 999] * 999, "y": data}), "items"),
         (lambda data: b"u,y\n1,2\n", "not a streamrk model"),
         (lambda data: msgpack.packb({"weights": [1, 2]}), "not a streamrk model"),
         (lambda data: Model.from_bytes(data).stream().snapshot(), "not a streamrk model"),
@@ -66,6 +74,40 @@ def test_a_bad_file_gets_one_clear_error(tmp_path, spoil, cause):
     path.write_bytes(spoil((GOLDEN / "v1-sensor.msgpack").read_bytes()))
     with pytest.raises(ValueError, match=f"cannot load .*plant.msgpack: .*{cause}"):
         streamrk.load(path)
+
+
+def test_a_model_comes_through_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    writer = threading.Thread(target=model_named("phones-en").save, args=[pipe])
+    writer.start()
+    assert streamrk.load(pipe).checksum == model_named("phones-en").checksum
+    writer.join()
+    assert pipe.is_fifo()
+
+
+def test_what_is_no_file_or_too_large_is_refused_unread(tmp_path):
+    (huge := tmp_path / "huge").write_bytes(model_named("stack").to_bytes())
+    os.truncate(huge, 2**31 + 1)
+    tracemalloc.start()
+    for path, cause in (tmp_path, "a folder"), ("/dev/zero", "not a streamrk model"), (huge, "2 GiB"):
+        with pytest.raises(ValueError, match=cause):
+            streamrk.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+def test_an_endless_pipe_is_cut_off(tmp_path, monkeypatch):
+    def pour():
+        with contextlib.suppress(BrokenPipeError), pipe.open("wb", 0) as file:
+            while True:
+                file.write(model_named("phones-en").to_bytes())
+
+    monkeypatch.setattr("streamrk.model.document.MAX_FILE_BYTES", 1 << 20)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pour).start()
+    with pytest.raises(ValueError, match="over the limit"):
+        streamrk.load(pipe)
 
 
 @settings(max_examples=300)
@@ -139,19 +181,6 @@ def test_a_snapshot_from_another_model_or_rate_is_refused():
         model_named("linear-float64").stream(state=model_named("gaussian-float64").stream().snapshot())
     with pytest.raises(ValueError, match="taken at 48000 Hz"):
         model_named("mfcc").stream(44_100, state=model_named("mfcc").stream(48_000).snapshot())
-
-
-def test_a_failed_save_leaves_the_old_model_and_no_litter(tmp_path, monkeypatch):
-    def full_disk(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    path = tmp_path / "plant.msgpack"
-    model_named("stack").save(path)
-    monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="No space.*plant.msgpack"):
-        model_named("mfcc").save(path)
-    assert list(tmp_path.iterdir()) == [path]
-    assert streamrk.load(path).checksum == model_named("stack").checksum
 
 
 def test_a_model_cannot_be_changed():

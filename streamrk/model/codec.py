@@ -71,7 +71,8 @@ def decode_fields(cls: Any, fields: dict[str, Any], depth: int = 0) -> Any:
 def _decode(value: Any, depth: int) -> Any:
     require(depth <= _MAX_DEPTH, "its stages are nested too deeply")
     if isinstance(value, dict):
-        kind = str(value.pop("kind", None))
+        kind = value.pop("kind", None)
+        require(isinstance(kind, str), "it has a part with no kind")
         require(kind in KINDS, f"it has a part of the unknown kind {kind[:40]!r}: upgrade streamrk")
         return decode_fields(KINDS[kind], value, depth)
     return [_decode(item, depth + 1) for item in value] if isinstance(value, list) else value

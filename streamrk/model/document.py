@@ -1,10 +1,13 @@
 """The envelope of model files and snapshots: one versioned msgpack map that ends in a checksum."""
 
-import glob
+import contextlib
 import hashlib
 import math
 import os
+import stat
+import sys
 import uuid
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +17,9 @@ import numpy as np
 from streamrk.engine.stage import require
 
 VERSION = 2
-_DIGEST_BYTES = 32
+MAX_FILE_BYTES, TOO_LARGE = 1 << 31, "it is over the limit of 2 GiB"
+MAX_ITEMS = 1 << 20  # in a model's or snapshot's lists and maps: a byte on disk can take 80 in memory
+_HEAD_BYTES, _DIGEST_BYTES, _READ_BYTES = 64, 32, 1 << 24
 _DTYPES = ("float32", "float64", "int64")
 
 
@@ -34,23 +39,56 @@ def checksum(data: bytes) -> bytes:
 
 
 def is_current(data: bytes) -> bool:
-    return msgpack.packb("version") + msgpack.packb(VERSION) in data[:64]
+    return msgpack.packb("version") + msgpack.packb(VERSION) in data[:_HEAD_BYTES]
 
 
-def unseal(kind: str, data: bytes) -> dict[str, Any]:
-    require(msgpack.packb(f"streamrk-{kind}") in data[:64], f"it is not a streamrk {kind}")
-    damaged = "it is cut short or damaged"
+def read(kind: str, path: Path) -> bytes:
+    """A file's bytes. It may be a pipe or an endless device, so its start is checked first."""
+    require(not path.is_dir(), "it is a folder")
+    with path.open("rb") as file:
+        pieces = [file.read(_HEAD_BYTES)]
+        _require_kind(kind, pieces[0])
+        require(os.fstat(file.fileno()).st_size <= MAX_FILE_BYTES, TOO_LARGE)
+        while piece := file.read(_READ_BYTES):
+            pieces.append(piece)
+            require(sum(map(len, pieces)) <= MAX_FILE_BYTES, TOO_LARGE)
+    return b"".join(pieces)
+
+
+def _require_kind(kind: str, data: bytes) -> None:
+    head = data[:_HEAD_BYTES]
+    require(head, "it is empty")
+    require(b"git-lfs" not in head, "it is a Git LFS pointer: fetch the file with git lfs pull")
+    require(msgpack.packb(f"streamrk-{kind}") in head, f"it is not a streamrk {kind}")
+
+
+def unseal(kind: str, data: bytes, most_items: float = math.inf) -> dict[str, Any]:
+    _require_kind(kind, data)
+    require(
+        hashlib.sha256(memoryview(data)[:-_DIGEST_BYTES]).digest() == checksum(data),
+        "it is cut short or damaged, as by a copy that was broken off or made in text mode",
+    )
+    items, malformed = 0, "its content is malformed"
+
+    def counted(part: Any) -> Any:
+        nonlocal items
+        items += 1 + len(part)
+        require(items <= most_items, "too many items")
+        return _unpack_array(part) if isinstance(part, dict) else part
+
+    longest = int(min(len(data), most_items))  # room for a list is taken before its items are read
     try:
-        document = msgpack.unpackb(data, object_hook=_unpack_array)
+        document = msgpack.unpackb(
+            data, object_hook=counted, list_hook=counted, max_array_len=longest, max_map_len=longest
+        )
         version, content = document["version"], document[kind]
-    except (ValueError, TypeError, KeyError) as error:
-        raise ValueError(damaged) from error
-    require(isinstance(version, int) and version >= 1 and isinstance(content, dict), damaged)
+    except (ValueError, TypeError, LookupError) as error:
+        raise ValueError(f"it has over {most_items:,} items" if items > most_items else malformed) from error
+    require(isinstance(version, int) and version >= 1 and isinstance(content, dict), malformed)
     require(
         version <= VERSION,
         f"its format version, {version}, is newer than this streamrk reads: upgrade streamrk",
     )
-    require(hashlib.sha256(memoryview(data)[:-_DIGEST_BYTES]).digest() == checksum(data), damaged)
     return content
 
 
@@ -64,31 +102,76 @@ def _unpack_array(fields: dict[str, Any]) -> Any:
         return fields
     require(fields["dtype"] in _DTYPES, "unknown dtype")
     values = np.frombuffer(fields["data"], np.dtype(fields["dtype"]).newbyteorder("<"))
-    require(
-        all(isinstance(size, int) for size in fields["shape"]) and math.prod(fields["shape"]) == len(values),
-        "wrong shape",
-    )
+    require(isinstance(fields["shape"], list) and min(fields["shape"], default=0) >= 0, "wrong shape")
     return values.reshape(fields["shape"])
 
 
 def remove_drafts(path: Path) -> None:
-    """Those that `write_atomically` left when it was killed. No other process may be writing `path`."""
+    """Those that `write_atomically` left when it was killed."""
     path = path.resolve()
-    for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.tmp"):
-        draft.unlink(missing_ok=True)
+    for draft in path.parent.glob(_draft_name(path, "[0-9a-f]" * 8)):
+        with contextlib.suppress(OSError):  # another user's, or open on Windows
+            draft.unlink()
+
+
+def _draft_name(path: Path, token: str) -> str:
+    """Short, as the file's own name may be as long as a name can be."""
+    return f".streamrk-{zlib.crc32(os.fsencode(path.name)):08x}-{token}.tmp"
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Whatever happens, `path` holds either all of `data` or what it held before."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    """Whatever happens, a file holds either all of `data` or what it held before.
+
+    A link is followed, and a file keeps its owner and permissions. A pipe or device is simply written to.
+    """
     try:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        old = None
+        with contextlib.suppress(FileNotFoundError):
+            old = path.stat()
+        if old and not stat.S_ISREG(old.st_mode):
+            path.write_bytes(data)
+            return
+        if old:
+            os.close(os.open(path, os.O_WRONLY))  # a rename would pass over a write-protected file
+        remove_drafts(path)
+        while not _replace(path.resolve(), data, old):
+            pass
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def _replace(path: Path, data: bytes, old: os.stat_result | None) -> bool:
+    """False if a save that began meanwhile took this one's draft for litter."""
+    draft = path.with_name(_draft_name(path, uuid.uuid4().hex[:8]))
+    try:
+        # A model holds training data, so its draft is never open to more people than the old file.
+        with open(draft, "xb", opener=lambda *given: os.open(*given, 0o600 if old else 0o666)) as file:
+            file.write(data)
+            file.flush()
+            if old:
+                _copy_access(old, file.fileno())
+            os.fsync(file.fileno())
+        try:
+            draft.replace(path)
+        except FileNotFoundError:
+            return False
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            draft.unlink()
+    with contextlib.suppress(OSError):  # Windows cannot open a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)  # or a power cut could bring the old file back
+        finally:
+            os.close(folder)
+    return True
+
+
+def _copy_access(old: os.stat_result, descriptor: int) -> None:
+    """As far as this user and this file system allow."""
+    if sys.platform != "win32":
+        for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+            with contextlib.suppress(OSError):
+                os.fchown(descriptor, owner, group)
+        with contextlib.suppress(OSError):
+            os.fchmod(descriptor, old.st_mode & 0o777)

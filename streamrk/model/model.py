@@ -1,6 +1,7 @@
 """A trained model: a chain of stages, and the names of what goes in and comes out."""
 
 import functools
+import itertools
 import os
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
@@ -15,12 +16,14 @@ from streamrk.frontend.resample import Resample
 from streamrk.frontend.spectrum import Spectrum
 from streamrk.model import codec, document
 from streamrk.model.compose import Beside, Chain
+from streamrk.model.demand import require_modest
 from streamrk.model.feedback import Feedback
 from streamrk.model.stream import Stream
 from streamrk.model.streams import Streams
 from streamrk.model.trust import Interval
 
-MAX_FILE_BYTES = 1 << 31
+_MOST_FRAMES_A_SECOND = 1000  # of an audio model
+_REASON_LETTERS = 300  # a reason can quote the file
 _RETIMING = (Spectrum, Resample, Extend, Skip)  # stages that give more or fewer rows than they take
 
 # A wheel holds the models inside the package, and a checkout beside it.
@@ -55,10 +58,10 @@ class Model(Checked):
             "the model's outputs do not match their names",
         )
         require(not self.labels or len(self.targets) == 1, "a classifier has one target")
-        for names in self.inputs, self.targets, self.labels:
+        for names in self.inputs, self.targets, self.labels, self.extras:
             require(len(set(names)) == len(names), f"names must differ: {', '.join(names)}")
-        for name in self.extras:
-            require(name not in self.targets, f"a target is named {name!r}, and so is an added output")
+        for name in set(self.extras) & set(self.targets):
+            raise ValueError(f"a target is named {name!r}, and so is an added output")
         require(self.period >= 0, "the sampling period cannot be negative")
         require(0 <= self.horizon <= MAX_FRAMES, f"the horizon must be from 0 to {MAX_FRAMES} frames")
         require(not self.watch or Chain(self.watch).outputs(len(self.inputs)) == 1, "novelty is one number")
@@ -66,6 +69,12 @@ class Model(Checked):
             self.errors.shape in ((0, 0), (*self.errors.shape[:1], len(self.targets))),
             "the errors do not match the targets",
         )
+        require(np.all(self.errors >= 0), "an absolute error cannot be negative")
+        self._require_a_row_for_each_frame()
+        require_modest(self.stages, len(self.inputs))
+        require_modest(self.watch, len(self.inputs))
+
+    def _require_a_row_for_each_frame(self) -> None:
         parts = list(self.chain.parts())
         framed = [part for part in parts if isinstance(part, Spectrum)]
         require(
@@ -80,9 +89,12 @@ class Model(Checked):
         )
         if self.sample_rate:
             Resample(self.sample_rate, self.sample_rate).outputs(1)
-        extended = sum(stage.frames for stage in self.stages if isinstance(stage, Extend))
+            require(self.hop * _MOST_FRAMES_A_SECOND >= 1, "audio frames must be at least 1 ms apart")
+        delays = [part for part in parts if isinstance(part, Extend | Skip)]
+        spare = [0, *itertools.accumulate(part.frames * (-1) ** isinstance(part, Skip) for part in delays)]
         require(
-            extended == sum(part.frames for part in parts if isinstance(part, Skip)),
+            min(spare) == spare[-1] == 0
+            and delays == [stage for stage in self.stages if isinstance(stage, Extend | Skip)],
             "the label delay would lose rows",
         )
 
@@ -193,11 +205,14 @@ class Model(Checked):
         return *super().__reduce__(), kept
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        document.write_atomically(Path(path), self.to_bytes())
+        """A failure leaves the file as it was."""
+        data = self.to_bytes()
+        require(len(data) <= document.MAX_FILE_BYTES, f"cannot save {path}: {document.TOO_LARGE}")
+        document.write_atomically(Path(path), data)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Model":
-        model = codec.decode_fields(cls, document.unseal("model", data))
+        model = codec.decode_fields(cls, document.unseal("model", data, document.MAX_ITEMS))
         model.__dict__["checksum"] = document.checksum(data)
         if not document.is_current(data):
             # Written anew it would have another checksum, and refuse its own snapshots.
@@ -214,7 +229,6 @@ def load(source: str | os.PathLike[str]) -> Model:
             f"no model file {str(source)!r}; the bundled models are: {', '.join(bundled)}"
         )
     try:
-        require(path.stat().st_size <= MAX_FILE_BYTES, "it is over the limit of 2 GiB")
-        return Model.from_bytes(path.read_bytes())
+        return Model.from_bytes(document.read("model", path))
     except ValueError as error:
-        raise ValueError(f"cannot load {source}: {error}") from error
+        raise ValueError(f"cannot load {source}: {str(error)[:_REASON_LETTERS]}") from error

@@ -10,6 +10,8 @@ from streamrk.model import document
 if TYPE_CHECKING:
     from streamrk.model.model import Model
 
+_FIELDS = {"model": bytes, "sample_rate": int, "state": list}
+
 
 def seal(model: "Model", sample_rate: int, state: State) -> bytes:
     return document.seal(
@@ -20,17 +22,17 @@ def seal(model: "Model", sample_rate: int, state: State) -> bytes:
 def unseal(model: "Model", data: bytes, sample_rate: int | None) -> tuple[int, list[np.ndarray]]:
     """The sample rate and the arrays of a snapshot of this model."""
     try:
-        saved = document.unseal("snapshot", bytes(data))
+        saved = document.unseal("snapshot", bytes(memoryview(data)), document.MAX_ITEMS)
         require(
-            saved.keys() == {"model", "sample_rate", "state"} and isinstance(saved["state"], list),
+            {name: type(value) for name, value in saved.items()} == _FIELDS,
             "it has the wrong fields",
         )
         require(
-            isinstance(saved["model"], bytes) and saved["model"] == model.checksum,
+            saved["model"] == model.checksum,
             "it was taken from another model",
         )
         require(
-            isinstance(saved["sample_rate"], int) and sample_rate in (None, saved["sample_rate"]),
+            sample_rate in (None, saved["sample_rate"]),
             f"it was taken at {saved['sample_rate']} Hz",
         )
         for array in saved["state"]:
