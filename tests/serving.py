@@ -4,9 +4,14 @@ import contextlib
 import dataclasses
 import functools
 import json
+import logging
 import threading
+import time
+from logging.handlers import BufferingHandler
 
+import httpx
 import numpy as np
+import pytest
 from samples import plant
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
@@ -18,6 +23,8 @@ from streamrk.serve.limits import Limits
 from streamrk.serve.server import Server
 
 MARKUP = "<img src=x onerror=alert(1)>"
+FINISH, SNAPSHOT = {"type": "finish"}, {"type": "snapshot"}
+web = httpx.Client(trust_env=False, timeout=60)
 
 
 @functools.cache
@@ -31,6 +38,10 @@ def sensor(target="y"):
 
 @contextlib.contextmanager
 def serving(model, name="model", access=None, port=0, **limits):
+    """It must log no error."""
+    errors = BufferingHandler(1000)
+    errors.addFilter(lambda record: record.levelno >= logging.ERROR and record.name != "websockets.client")
+    logging.root.addHandler(errors)
     server = Server(App(model, name, access, Limits(**limits)), port=port)
     thread = threading.Thread(target=server.run)
     thread.start()
@@ -39,6 +50,8 @@ def serving(model, name="model", access=None, port=0, **limits):
     finally:
         server.should_exit = True
         thread.join()
+        logging.root.removeHandler(errors)
+    assert errors.buffer == []
 
 
 def dial(url, path="/stream", **options):
@@ -60,3 +73,26 @@ def stream(url, **start):
     with dial(url) as socket:
         assert (ready := ask(socket, {"type": "start", **start}))["type"] == "ready", ready
         yield socket
+
+
+def push(frames, **more):
+    return {"type": "push", "frames": np.asarray(frames).tolist(), **more}
+
+
+def joined(replies, field):
+    return [item for reply in replies for item in reply[field]]
+
+
+def assert_closed(socket, reply, code, cause):
+    assert (reply["type"], reply["code"]) == ("closed", code) and cause in reply["reason"]
+    with pytest.raises(ConnectionClosed) as closed:
+        socket.recv(timeout=60)
+    assert closed.value.rcvd.code == code and reply["reason"].startswith(closed.value.rcvd.reason)
+
+
+def wait_until(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.01)
+    pytest.fail("it never happened")

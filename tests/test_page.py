@@ -13,6 +13,8 @@ from playwright.sync_api import expect, sync_playwright
 from samples import DEMO, model_named, plant
 from serving import MARKUP, sensor, serving
 
+from streamrk import Model
+from streamrk.frontend.scaling import Scale
 from streamrk.serve.guard import Access
 
 expect.set_options(timeout=60_000)
@@ -134,7 +136,8 @@ def test_a_dropped_table_is_plotted_with_intervals(page):
 
 
 def test_a_classifier_is_plotted_and_a_link_can_carry_the_token(page):
-    model, (x, _) = model_named("lssvm-budgeted-delayed"), plant(80)
+    names = {"labels": (MARKUP, "=1+1", "__proto__"), "inputs": (f"a{MARKUP}", "@b")}
+    model, (x, _) = dataclasses.replace(model_named("lssvm-budgeted-delayed"), **names), plant(80)
     labels = np.array(model.labels)[model.predict(x).argmax(axis=1)]
     labels[:20] = "unheard of"
     lines = [f"{a},{b},{label}" for (a, b), label in zip(x, labels, strict=True)]
@@ -144,3 +147,20 @@ def test_a_classifier_is_plotted_and_a_link_can_carry_the_token(page):
         drop(page, "log.csv", "\n".join([",".join(model.inputs + model.targets), *lines]).encode())
         expect(page.locator(".heading").first).to_contain_text("75.0% right")
     assert "token" not in page.url
+    expect(page.locator("#facts")).to_contain_text(f"a{MARKUP}, @b")
+    page.locator("#plots canvas").first.hover(position={"x": 950, "y": 50})
+    expect(page.locator(".readout").first).to_contain_text(re.compile(r"measured (<img src|=1\+1|__proto__)"))
+
+
+def test_a_forecast_is_scored_against_the_row_that_it_is_about(page):
+    # It adds 3 to a level that rises by 1 a row, and that jumps over a gap in time.
+    ahead = Scale(np.array([-3.0]), np.ones(1))
+    model = Model((ahead,), ("=1+1",), ("=1+1",), period=1.0, horizon=3)
+    lines = [f"{t},{t}" for t in [*range(50), *range(1000, 1050)]]
+    with serving(model) as server:
+        page.goto(server.url)
+        drop(page, "log.csv", "\n".join(["time,=1+1", *lines]).encode())
+        expect(page.locator("h2")).to_have_text(["=1+1, 3 rows ahead"])
+    expect(page.locator(".heading .note").last).to_have_text("RMSE 0")
+    page.locator("#plots canvas").hover(position={"x": 1, "y": 50})
+    expect(page.locator(".readout")).to_have_text("0: 3, measured 3")

@@ -1,45 +1,33 @@
-"""The protocol, the limits and the guard, against real servers on loopback."""
+"""The protocol, against real servers on loopback."""
 
-import asyncio
 import base64
-import contextlib
 import itertools
-import json
-import logging
-import socket as sockets
-import threading
-import time
-from unittest.mock import AsyncMock
 
-import httpx
 import numpy as np
 import pytest
 from samples import DEMO, model_named, signal
-from serving import ask, dial, receive, sensor, serving, stream
-from websockets.exceptions import ConnectionClosed, InvalidStatus
+from serving import (
+    FINISH,
+    SNAPSHOT,
+    ask,
+    assert_closed,
+    dial,
+    joined,
+    push,
+    sensor,
+    serving,
+    stream,
+    wait_until,
+    web,
+)
+from websockets.exceptions import ConnectionClosed
 
-from streamrk import Model, Stream
+from streamrk import Model
 from streamrk.io.audio import read_audio
 from streamrk.kernels import Gaussian
 from streamrk.model.feedback import Feedback
-from streamrk.serve import streams
-from streamrk.serve.app import App
-from streamrk.serve.guard import Access
-from streamrk.serve.limits import Limits
-from streamrk.serve.server import Server
 from streamrk.speech.labeller import Labeller
 from streamrk.speech.mouth import viseme_weights
-
-TOKEN = "a-secret-for-the-tests"
-FINISH, SNAPSHOT = {"type": "finish"}, {"type": "snapshot"}
-web = httpx.Client(trust_env=False, timeout=60)
-
-
-@pytest.fixture(autouse=True)
-def no_errors_are_logged(caplog):
-    yield
-    errors = [record for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
-    assert [record for record in errors if record.name != "websockets.client"] == []
 
 
 @pytest.fixture(scope="module")
@@ -50,36 +38,13 @@ def phones():
 
 @pytest.fixture(scope="module")
 def plant():
-    with serving(sensor(), table_bytes=100_000, table_rows=1000) as server:
+    with serving(sensor()) as server:
         yield server.url
 
 
 @pytest.fixture(scope="module")
 def speech():
     return (read_audio(DEMO)[0][:40_000] * 32767).astype("<i2")
-
-
-def push(frames, **more):
-    return {"type": "push", "frames": np.asarray(frames).tolist(), **more}
-
-
-def joined(replies, field):
-    return [item for reply in replies for item in reply[field]]
-
-
-def assert_closed(socket, reply, code, cause):
-    assert (reply["type"], reply["code"]) == ("closed", code) and cause in reply["reason"]
-    with pytest.raises(ConnectionClosed) as closed:
-        socket.recv(timeout=60)
-    assert closed.value.rcvd.code == code and reply["reason"].startswith(closed.value.rcvd.reason)
-
-
-def wait_until(condition):
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("it never happened")
 
 
 def test_audio_gives_what_the_library_gives(phones, speech):
@@ -203,199 +168,3 @@ def test_broken_frames_are_cut_off_by_the_transport(plant):
             socket.recv(timeout=60)
         assert closed.value.rcvd is None or closed.value.rcvd.code == code  # None: reset while still sending
     wait_until(lambda: web.get(f"{plant}/health").json()["streams"] == 0)
-
-
-def test_a_long_message_does_not_hold_up_other_streams(plant, monkeypatch):
-    running, release, real = threading.Event(), threading.Event(), Stream.push
-
-    def held_if_long(self, block, measured):
-        if len(block) > 1000:
-            running.set()
-            release.wait(60)
-        return real(self, block, measured)
-
-    monkeypatch.setattr(Stream, "push", held_if_long)
-    with stream(plant) as long, stream(plant) as short:
-        long.send(signal(3000).tobytes())
-        assert running.wait(60)
-        assert len(ask(short, push(signal(1)))["outputs"]) == 1
-        with pytest.raises(TimeoutError):
-            long.recv(timeout=0)
-        release.set()
-        assert len(receive(long)["outputs"]) == 3000
-
-
-def test_a_fast_sender_is_slowed_and_loses_nothing(monkeypatch):
-    waits = []
-
-    async def sleep(seconds):
-        waits.append(seconds)
-
-    monkeypatch.setattr(streams, "sleep", sleep)
-    monkeypatch.setattr(streams, "monotonic", lambda: 100.0)
-    with (
-        serving(sensor(), messages_per_second=2, frames_per_second=10) as server,
-        stream(server.url) as socket,
-    ):
-        replies = [ask(socket, push(signal(count))) for count in (1, 1, 1, 20, 0)]
-    assert waits == [-0.5, 0, 0.5, 2.5, 3] and replies[-1]["first"] == 23
-
-
-def test_streams_are_limited_and_a_place_is_given_back():
-    with serving(sensor(), streams=1) as server:
-        with stream(server.url) as first, dial(server.url) as second:
-            assert_closed(second, receive(second), 1013, "limit of 1 streams")
-            assert ask(first, push(signal(1)))["type"] == "rows"
-        wait_until(lambda: web.get(f"{server.url}/health").json()["streams"] == 0)
-        with stream(server.url):
-            pass
-
-
-def test_silent_clients_are_closed():
-    with serving(sensor(), idle_seconds=1, table_seconds=0.1) as server:
-        address = "127.0.0.1", httpx.URL(server.url).port
-        with (
-            dial(server.url) as mute,
-            stream(server.url) as idle,
-            sockets.create_connection(address, 60) as half,
-        ):
-            half.sendall(b"GET /hea")
-            assert_closed(mute, receive(mute), 1008, "no message came for 1 s")
-            assert_closed(idle, reply := receive(idle), 1008, "no message came")
-            assert reply["resume"]["first"] == 0
-            with contextlib.suppress(ConnectionResetError):
-                assert half.recv(1) == b""
-
-
-def test_a_client_that_reads_nothing_is_dropped():
-    limits = {"idle_seconds": 1, "table_seconds": 0.1, "frames_per_second": 10**8}
-    with (
-        serving(model_named("phones-en"), **limits) as server,
-        dial(server.url, max_queue=1, close_timeout=0) as deaf,
-    ):
-        ask(deaf, {"type": "start", "sample_rate": 8000})
-        with pytest.raises(ConnectionClosed):
-            for _ in range(1000):
-                deaf.send(bytes(480_000))
-        wait_until(lambda: not server.server_state.connections)
-
-
-def test_a_slow_reader_is_told_why_and_gets_no_misleading_snapshot():
-    sent, socket = [], AsyncMock()
-
-    async def send(message):
-        sent.append(message)
-        if len(sent) == 2:
-            await asyncio.Future()
-
-    socket.send = send
-    socket.receive.side_effect = [{"type": "", "text": '{"type": "start"}'}, {"type": "", "bytes": bytes(16)}]
-    asyncio.run(streams.Streams(sensor(), Limits(idle_seconds=0.01), {}).serve(socket))
-    farewell = {"type": "closed", "code": 1008, "reason": "replies went unread for 0.01 s", "resume": None}
-    assert json.loads(sent[2]["text"]) == farewell and sent[3]["code"] == 1008
-
-
-def test_stopping_hands_each_stream_its_snapshot():
-    x = signal(300)
-    with (
-        serving(sensor(), messages_per_second=50) as server,
-        stream(server.url) as waiting,
-        stream(server.url) as busy,
-    ):
-        for row in x:
-            busy.send(row.tobytes())
-        server.should_exit = True
-        assert_closed(waiting, receive(waiting), 1012, "stopping")
-        replies = []
-        while (last := receive(busy))["type"] == "rows":
-            replies.append(last)
-    resumed = sensor().stream(state=base64.b64decode(last["resume"]["snapshot"]))
-    outputs = joined(replies, "outputs") + resumed.push(x[len(replies) :]).tolist()
-    np.testing.assert_allclose(outputs, sensor().predict(x), atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("headers", "status"),
-    [
-        ({}, 200),
-        ({"Host": "LocalHost:8000", "Origin": "http://localhost:8000"}, 200),
-        ({"Host": "[::1]:8000"}, 200),
-        ({"Host": "evil.example", "Origin": "http://evil.example"}, 403),
-        ({"Host": "localhost.evil.example"}, 403),
-        ({"Origin": "http://evil.example"}, 403),
-        ({"Origin": "http://127.0.0.1:1"}, 403),
-        ({"Origin": "null"}, 403),
-    ],
-)
-def test_foreign_headers_are_refused(plant, headers, status):
-    assert {web.get(plant + path, headers=headers).status_code for path in ("/", "/model")} == {status}
-
-
-def test_foreign_pages_cannot_open_streams(plant):
-    for path, origin, status in ("/stream", "http://evil.example", 403), ("/style.css", None, 404):
-        with pytest.raises(InvalidStatus, match=str(status)):
-            dial(plant, path, origin=origin)
-    assert "default-src 'self'" in web.get(plant).headers["content-security-policy"]
-    assert web.get(f"{plant}/%2e%2e/app.py").status_code == 404
-
-
-def test_a_token_guards_all_but_the_page_and_health():
-    access = Access(TOKEN, ["Plant.example"], ["https://app.example"])
-    with serving(sensor(), access=access) as server:
-        url, bearer = server.url, {"Authorization": f"Bearer {TOKEN}"}
-        statuses = {"/": 200, "/health": 200, "/model": 401, "/table": 401, "/model?token=é": 401}
-        assert {path: web.get(url + path).status_code for path in statuses} == statuses
-        assert web.get(f"{url}/model", headers=bearer | {"Host": "plant.example"}).status_code == 200
-        for path in "/stream", f"/stream?token={TOKEN[:-1]}":
-            with pytest.raises(InvalidStatus, match="401"):
-                dial(url, path)
-        for path in "/stream%0A", "/stream/":
-            with pytest.raises(InvalidStatus, match="40[14]"):
-                dial(url, path)
-        assert web.get(f"{url}/model%0A").status_code in (401, 404)
-        for path, headers in (
-            ("/stream", bearer),
-            (f"/stream?token={TOKEN}", {"Origin": "https://app.example"}),
-        ):
-            with dial(url, path, additional_headers=headers) as socket:
-                assert ask(socket, {"type": "start"})["type"] == "ready"
-
-
-def test_it_listens_beyond_loopback_only_with_a_token(monkeypatch):
-    monkeypatch.setattr(sockets, "create_server", lambda *_, **__: pytest.fail("it must not bind"))
-    with pytest.raises(ValueError, match="STREAMRK_TOKEN"):
-        Server(App(sensor()), "0.0.0.0")
-    for settings in {"token": "short"}, {"hosts": ["http://a"]}, {"origins": ["*"]}:
-        with pytest.raises(ValueError):
-            Access(**settings)
-
-
-def test_a_messy_table_is_read_like_any_other(plant):
-    x = signal(30).round(3)
-    lines = [f"{t};{'ab'[t % 2]};{heat};{flow};{t}".replace(".", ",") for t, (flow, heat) in enumerate(x)]
-    text = "\r\n".join(["Température du four", "", "Time;Unit;HEAT;Flow;Y", *lines])
-    result = web.post(f"{plant}/table", content=text.encode("utf-16")).json()
-    for start in 0, 1:
-        np.testing.assert_allclose(result["outputs"][start::2], sensor().predict(x[start::2]), atol=1e-5)
-    assert (result["groups"][:2], result["times"][:2]) == (["a", "b"], ["0", "1"])
-    assert result["measured"] == [list(range(30))]
-
-
-@pytest.mark.parametrize(
-    ("text", "status", "cause"),
-    [
-        ("flow,heat\n" + "1,2\n" * 1001, 422, "at most 1000 rows"),
-        ("1" * 100_001, 413, "at most 100000 bytes"),
-    ],
-    ids=["rows", "bytes"],
-)
-def test_a_bad_table_is_refused_with_its_cause(plant, text, status, cause):
-    response = web.post(f"{plant}/table", content=text)
-    assert response.status_code == status and cause in response.json()["error"]
-
-
-def test_a_table_that_takes_too_long_is_stopped_and_deleted(tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with serving(sensor(), table_seconds=0.02) as server:
-        assert web.post(f"{server.url}/table", content="flow,heat\n1,2\n").status_code == 408
-    assert list(tmp_path.iterdir()) == []

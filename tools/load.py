@@ -225,10 +225,9 @@ def tables(toy: bool) -> None:
     child.start()
     far_end.close()
     (*urls, echo_url), rows, random = pipe.recv(), [], np.random.default_rng(0)
+    served = zip(urls, models.items(), strict=True)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
-        for ((name, model), url), frames in itertools.product(
-            zip(models.items(), urls, strict=True), (1, 256)
-        ):
+        for (url, (name, model)), frames in itertools.product(served, (1, 256)):
             if model.sample_rate:
                 block = random.integers(-3000, 3000, round(frames * model.hop * model.sample_rate), "<i2")
             else:

@@ -12,7 +12,7 @@ class Limits:
     message_bytes: int = 1 << 20
     message_frames: int = 3_000
     messages_per_second: int = 2_000
-    frames_per_second: int = 20_000
+    frames_per_second: int = 100_000  # above a vibration sensor's 51.2 kHz
     table_bytes: int = 16 << 20
     table_rows: int = 200_000
     table_seconds: float = 60.0

@@ -15,7 +15,7 @@ from streamrk.speech.mouth import viseme_weights
 
 Reply = dict[str, Any]
 # The work of a snapshot, and of following one measured row, in frames.
-_SNAPSHOT_COST, _MEASURED_COST = 100, 20
+_SNAPSHOT_COST, _MEASURED_COST = 500, 30
 
 
 class Job(NamedTuple):

@@ -15,13 +15,14 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from streamrk.model.model import Model
 from streamrk.serve import protocol
 from streamrk.serve.limits import Limits
+from streamrk.serve.line import Line
 from streamrk.serve.protocol import Close, Closing, Start
 from streamrk.serve.session import Reply, Session
 
-_SHORT_FRAMES = 32  # up to here, the work costs less than handing it to a thread
+# A short message takes under a millisecond, and is not worth handing to a thread. Work is in multiplications.
+_SHORT_FRAMES, _SHORT_WORK, _KERNEL_WORK = (32, 512), 1 << 24, 16
+_PIECE_NUMBERS = 4096
 _BURST_SECONDS = 1.0
-_REASON_BYTES = 123  # all that a close frame holds
-_STOPPING = Close.RESTART, "the server is stopping"
 
 
 class Streams:
@@ -29,7 +30,9 @@ class Streams:
         self._model, self._limits = model, limits
         self._ready = {"type": "ready", **description}
         self.count, self._stopping = 0, False
-        self._listening: set[asyncio.Timeout] = set()
+        self._lines: set[Line] = set()
+        work = max(model.cells, 1) * (len(model.inputs) + len(model.outputs) + _KERNEL_WORK)
+        self._short_frames = np.clip(_SHORT_WORK // work, *_SHORT_FRAMES).item()
         # The engine releases the GIL, so long messages run here beside the short ones, on one core at most.
         self._worker = ThreadPoolExecutor(1)
         self.snapshot_bytes = self._warm_up()
@@ -46,31 +49,30 @@ class Streams:
     def stop(self) -> None:
         """End each stream once it has answered the message in hand."""
         self._stopping = True
-        for timeout in self._listening:
-            if not timeout.expired():
-                timeout.reschedule(0)
+        for line in self._lines:
+            line.stop_listening()
 
     async def serve(self, socket: WebSocket) -> None:
-        with contextlib.suppress(WebSocketDisconnect):
-            await socket.accept()
-            farewell = await self._converse(socket)
-            with contextlib.suppress(TimeoutError):
-                await self._send(socket, farewell)
-                reason = farewell["reason"].encode()[:_REASON_BYTES].decode(errors="ignore")
-                await self._transmit(
-                    socket, {"type": "websocket.close", "code": farewell["code"], "reason": reason}
-                )
+        self._lines.add(line := Line(socket, self._limits.idle_seconds))
+        try:
+            with contextlib.suppress(WebSocketDisconnect, TimeoutError):
+                await socket.accept()
+                await line.send(farewell := await self._converse(line))
+                await line.close(farewell["code"], farewell["reason"])
+        finally:
+            self._lines.remove(line)
+            line.drop()
 
-    async def _converse(self, socket: WebSocket) -> Reply:
+    async def _converse(self, line: Line) -> Reply:
         """Answer messages until there is a cause to close, and give the last message."""
         session, limits = None, self._limits
         self.count += 1
         try:
             if self.count > limits.streams:
                 raise Closing(Close.FULL, f"the server is at its limit of {limits.streams} streams")
-            session = await self._start(await self._receive(socket))
-            await self._send(socket, self._ready)
-            await self._answer(socket, session)
+            session = await self._start(await self._receive(line))
+            await line.send(self._ready)
+            await self._answer(line, session)
         except Closing as closing:
             code, reason = closing.code, closing.reason
         except ValueError as error:
@@ -88,17 +90,15 @@ class Streams:
             raise ValueError('the first message must be {"type": "start"}')
         return await asyncio.wrap_future(self._worker.submit(Session, self._model, start, self._limits))
 
-    async def _answer(self, socket: WebSocket, session: Session) -> NoReturn:
+    async def _answer(self, line: Line, session: Session) -> NoReturn:
         limits, paid_until = self._limits, 0.0
         while True:
-            frames, run = session.plan(await self._receive(socket))
-            reply = run() if frames <= _SHORT_FRAMES else await self._run_long(run)
-            await self._send(socket, reply)
+            frames, run = session.plan(await self._receive(line))
+            reply = run() if frames <= self._short_frames else await self._run_long(run)
+            await line.send(reply)
             # Even a sleep of 0 matters: a client with a backlog would otherwise never give up its turn.
-            now, cost = (
-                monotonic(),
-                max(1 / limits.messages_per_second, frames / limits.frames_per_second),
-            )
+            cost = max(1 / limits.messages_per_second, frames / limits.frames_per_second)
+            now = monotonic()
             paid_until = max(paid_until, now - _BURST_SECONDS) + cost
             await sleep(paid_until - now)
 
@@ -106,37 +106,21 @@ class Streams:
         reply = await asyncio.wrap_future(self._worker.submit(run))
         # Writing numbers holds the GIL, so a thread is no help: other streams get a turn between the pieces.
         for field, rows in reply.items():
-            if isinstance(rows, np.ndarray):
+            if isinstance(rows, np.ndarray) and rows.size > _PIECE_NUMBERS:
                 pieces = []
-                for at in range(0, len(rows), _SHORT_FRAMES):
-                    pieces.append(protocol.encode(rows[at : at + _SHORT_FRAMES])[1:-1])
+                for piece in np.array_split(rows, min(len(rows), -(-rows.size // _PIECE_NUMBERS))):
+                    pieces.append(protocol.encode(piece)[1:-1])
                     await sleep(0)
                 reply[field] = msgspec.Raw(b"[%b]" % b",".join(pieces))
         return reply
 
-    async def _receive(self, socket: WebSocket) -> str | bytes:
-        if self._stopping:
-            raise Closing(*_STOPPING)
-        timeout = asyncio.timeout(self._limits.idle_seconds)
-        try:
-            async with timeout:
-                self._listening.add(timeout)
-                message = await socket.receive()
-        except TimeoutError:
-            idle = Close.IDLE, f"no message came for {self._limits.idle_seconds:g} s"
-            raise Closing(*(_STOPPING if self._stopping else idle)) from None
-        finally:
-            self._listening.discard(timeout)
-        if message["type"] == "websocket.disconnect":
-            raise WebSocketDisconnect
-        return message["bytes"] if message.get("text") is None else message["text"]
-
-    async def _send(self, socket: WebSocket, reply: Reply) -> None:
-        await self._transmit(socket, {"type": "websocket.send", "text": protocol.encode(reply).decode()})
-
-    async def _transmit(self, socket: WebSocket, message: Reply) -> None:
-        try:
-            async with asyncio.timeout(self._limits.idle_seconds):
-                await socket.send(message)
-        except RuntimeError:  # uvicorn has closed the connection itself, over a broken frame
-            raise WebSocketDisconnect from None
+    async def _receive(self, line: Line) -> str | bytes:
+        if not self._stopping:
+            try:
+                return await line.receive()
+            except TimeoutError:
+                if not self._stopping:
+                    raise Closing(
+                        Close.IDLE, f"no message came for {self._limits.idle_seconds:g} s"
+                    ) from None
+        raise Closing(Close.RESTART, "the server is stopping")

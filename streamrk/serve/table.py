@@ -36,6 +36,7 @@ def predict(
     return {
         "outputs": result.outputs,
         "measured": [_measured(table, target, bool(model.labels)) for target in model.targets],
+        "sequences": result.sequences,
         "times": table.text(table.time_columns[0]) if table.time_columns else None,
         "groups": table.text(group) if group else None,
     }

@@ -43,6 +43,8 @@ class Uploads:
             return refusal(
                 408, f"a table may take at most {self._limits.table_seconds:g} s: use streamrk run"
             )
+        except OSError as error:
+            return refusal(507, f"the server cannot store the table: {error.strerror}")
 
     async def _save(self, request: Request, path: Path) -> bool:
         """Whether it fits the limit. The rest is read and dropped, or the client would miss the reply."""

@@ -13,10 +13,14 @@ function charts(model, result, rows) {
   const own = model.labels.length || model.targets.length;
   const extra = (name) => (model.outputs.includes(name, own) ? column(model.outputs.indexOf(name, own)) : null);
 
+  // A forecast is compared with the row that it is about, unless a gap in time lies between them.
+  const about = rows.map((row, at) => {
+    const later = rows[at + model.horizon];
+    return result.sequences[later] === result.sequences[row] ? later : undefined;
+  });
   const found = model.targets.map((name, place) => {
-    // A forecast is compared with the row that it is about.
-    const truth = rows.map((_, at) => result.measured[place]?.[rows[at + model.horizon]] ?? null);
-    const title = model.horizon ? `${name}, ${model.horizon} rows ahead` : name;
+    const truth = about.map((row) => result.measured[place]?.[row] ?? null);
+    const title = model.horizon ? `${name}, ${model.horizon} ${model.horizon > 1 ? "rows" : "row"} ahead` : name;
     if (model.labels.length) return { title, ...classChart(model.labels, rows.map((row) => result.outputs[row]), truth) };
     return { title, ...valueChart(column(place), truth, [extra(`${name}_low`), extra(`${name}_high`)].filter(Boolean)) };
   });
