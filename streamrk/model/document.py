@@ -1,6 +1,7 @@
 """The envelope of model files and snapshots: one versioned msgpack map that ends in a checksum."""
 
 import contextlib
+import functools
 import hashlib
 import math
 import os
@@ -145,7 +146,7 @@ def _replace(path: Path, data: bytes, old: os.stat_result | None) -> bool:
     draft = path.with_name(_draft_name(path, uuid.uuid4().hex[:8]))
     try:
         # A model holds training data, so its draft is never open to more people than the old file.
-        with open(draft, "xb", opener=lambda *given: os.open(*given, 0o600 if old else 0o666)) as file:
+        with open(draft, "xb", opener=functools.partial(os.open, mode=0o600 if old else 0o666)) as file:
             file.write(data)
             file.flush()
             if old:
