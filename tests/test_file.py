@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from samples import model_named, signal
+from samples import model_named
 
 import streamrk
 from streamrk import Model
@@ -117,63 +117,6 @@ def test_any_flipped_bit_is_noticed(data):
     damaged[data.draw(st.integers(0, len(damaged) - 1))] ^= 1 << data.draw(st.integers(0, 7))
     with pytest.raises(ValueError):
         Model.from_bytes(bytes(damaged))
-
-
-def slots(node):
-    for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
-        yield node, key
-        yield from slots(node[key])
-
-
-def array(values, dtype):
-    values = np.array(values, dtype)
-    return {"dtype": dtype, "shape": list(values.shape), "data": values.tobytes()}
-
-
-ODD = [
-    None,
-    True,
-    -1,
-    0,
-    1,
-    3,
-    2**40,
-    0.5,
-    float("nan"),
-    "",
-    "float16",
-    b"x",
-    [],
-    [1],
-    {},
-    {"kind": "sum", "stages": []},
-]
-ODD += [
-    array(values, dtype)
-    for values in (0, [], [[]], [0, 0], [0, -5], [2**40], [[1, 2]])
-    for dtype in ("int64", "float64")
-]
-
-
-@pytest.mark.parametrize("name", ["v1-audio", "v1-sensor", "v2-sensor"])
-@pytest.mark.parametrize("suffix", ["msgpack", "snapshot"])
-def test_inconsistent_content_with_a_valid_checksum_is_refused_or_harmless(name, suffix):
-    original, model = (GOLDEN / f"{name}.{suffix}").read_bytes(), streamrk.load(GOLDEN / f"{name}.msgpack")
-    document, refused = msgpack.unpackb(original), 0
-    random = np.random.default_rng(0)
-    for node, key in list(slots(document))[:-1]:
-        kept = node[key]
-        for choice in random.choice(len(ODD), 8, replace=False):
-            node[key] = ODD[choice]
-            try:
-                data = resealed(document)
-                stream = Model.from_bytes(data).stream() if suffix == "msgpack" else model.stream(state=data)
-                rows = [stream.push(signal(900 if model.sample_rate else 9)), stream.finish()]
-                assert np.concatenate(rows).shape[1] == len(stream.model.outputs)
-            except ValueError:
-                refused += 1
-        node[key] = kept
-    assert refused > 100
 
 
 def test_a_snapshot_from_another_model_or_rate_is_refused():

@@ -10,6 +10,7 @@ from streamrk.engine.stage import MAX_FRAMES, Checked, Stage, field_types, requi
 from streamrk.frontend.context import Extend
 from streamrk.frontend.spectrum import Spectrum
 from streamrk.model.compose import Branches, Chain
+from streamrk.model.feedback import Feedback
 from streamrk.model.hopped import Hopped
 from streamrk.model.stack import Stack
 from streamrk.model.tapes import BaseTape, SparseTape
@@ -18,6 +19,7 @@ MAX_STAGES = 1 << 12
 # What any model may take. Each number that it stores allows some more.
 MAX_NUMBERS, _NUMBERS_PER_STORED = 1 << 25, 16
 MAX_STEPS, _STEPS_PER_STORED = 1 << 31, 2 * MAX_FRAMES
+MAX_BLOCK_WIDTH, _WIDTH_PER_INPUT = 1 << 12, 64
 _ROWS = 96  # of a block, which pass through a stage together
 _LANES = 32  # a matrix is padded by up to this many columns
 _CALL = 1 << 12  # what a channel's own call and arrays are worth
@@ -27,17 +29,18 @@ class Demand(NamedTuple):
     stored: int  # numbers in the file
     numbers: int  # in memory: padded weights, one stream's state, and the rows in hand
     steps: int  # multiplications for a frame
-    opening: int = 0  # and for the first frame alone
+    opening: int  # and for the first frame alone
+    width: int  # of its rows, in or out
 
 
 def require_modest(stages: Sequence[Stage], inputs: int) -> None:
     """The stages must fit together already."""
     demands = list(_demands(Chain(tuple(stages)), inputs))
     require(len(demands) <= MAX_STAGES, f"a model may have at most {MAX_STAGES:,} stages")
-    stored, numbers, steps, opening = map(sum, zip(*demands, strict=True))
+    stored, numbers, steps, opening, _ = map(sum, zip(*demands, strict=True))
     delay = sum(stage.frames for stage in stages if isinstance(stage, Extend))  # `finish` runs that many
     require(delay <= MAX_FRAMES, f"a model may delay its labels by at most {MAX_FRAMES} frames")
-    numbers += delay * max(_widths(stages, inputs), default=0)
+    numbers += delay * max(demand.width for demand in demands)
     most = MAX_NUMBERS + _NUMBERS_PER_STORED * stored
     require(
         numbers <= most,
@@ -50,6 +53,13 @@ def require_modest(stages: Sequence[Stage], inputs: int) -> None:
         f"the model would take {steps:,} steps to start and end a sequence, and one of its size may take "
         f"{most:,}: its past or delay is too long",
     )
+    # Compiled stages pass on a few rows at a time, unless targets guide them. Others hold a whole block.
+    is_guided = any(isinstance(part, Feedback) for part in Chain(tuple(stages)).parts())
+    most = MAX_BLOCK_WIDTH + _WIDTH_PER_INPUT * inputs
+    for stage, width in zip(stages, _widths(stages, inputs), strict=True):
+        if is_guided or not stage.compiles:
+            width = max(demand.width for demand in _demands(stage, width))
+            require(width <= most, f"the model would hold whole blocks of {width:,} channels, over {most:,}")
 
 
 def _widths(stages: Sequence[Stage], inputs: int) -> Iterator[int]:
@@ -86,7 +96,8 @@ def _demands(stage: Stage, inputs: int) -> Iterator[Demand]:
             weights = layers * (_padded(cells) * (channels + inputs + _LANES) + inputs * (channels + _LANES))
             state = _padded(cells) * int(stage.strides.sum())
     steps = weights + inputs + outputs
-    yield Demand(stored, weights + state + _ROWS * (inputs + outputs) + past * outputs, steps, past * steps)
+    numbers = weights + state + _ROWS * (inputs + outputs)
+    yield Demand(stored, numbers, steps, past * steps, max(inputs, outputs))
 
 
 def _stored(part: Checked) -> int:

@@ -1,0 +1,1 @@
+"""A seeded fuzzer for the loaders of models and snapshots."""
