@@ -46,6 +46,7 @@ def test_feedback_wins_on_a_resonant_plant_and_the_report_is_honest():
     assert fitted.model_.has_feedback and error < 0.03
     assert 0.5 < fitted.held_out_error_[0] / logs.train_target.std() / error < 2
     assert 5 * fitted.held_out_error_ < fitted.linear_error_ < fitted.constant_error_
+    assert fitted.held_out_error_ < fitted.expected_error_ < 2 * fitted.held_out_error_
 
 
 def test_a_feedback_model_comes_back_from_any_shock():

@@ -1,14 +1,17 @@
 """The command `train`."""
 
 import argparse
+import contextlib
 import dataclasses
 import logging
+import os
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
 from streamrk.cli import options as shared
-from streamrk.io.tables import read_table
+from streamrk.io.tables import Table, read_table
 from streamrk.kernels import KERNELS
 from streamrk.model.model import Model, load
 from streamrk.train.gradient import require_jax
@@ -76,7 +79,19 @@ def register(commands: Any) -> None:
         type=_columns,
         default=[],
         metavar="COLS",
-        help="by default, every other numeric column but time and index",
+        help="by default, the other numeric columns, less time, counters, constants and the like",
+    )
+    tables.add_argument(
+        "--exclude",
+        type=_columns,
+        default=[],
+        metavar="COLS",
+        help="columns that must not be inputs, such as those that will not be measured live",
+    )
+    tables.add_argument(
+        "--as-is",
+        action="store_true",
+        help="fit numbers that look like missing-value markers, spikes or repeated lab values",
     )
     tables.add_argument(
         "--classify", action="store_true", help="a numeric target is a class; a text target always is"
@@ -148,6 +163,7 @@ def train(options: argparse.Namespace) -> None:
     from streamrk.train.parallel import on_cluster
 
     shared.check_destination(options.output, [*options.data, *filter(None, [options.adapt])])
+    _check_writable(options.output)
     are_audio = {path.is_dir() or path.suffix.lower() in AUDIO_SUFFIXES for path in options.data}
     if len(are_audio) > 1:
         raise ValueError("DATA must be all tables or all audio")
@@ -164,11 +180,35 @@ def train(options: argparse.Namespace) -> None:
         if not any(own_folder.glob("descent-*")):
             shutil.rmtree(own_folder, ignore_errors=True)
         raise
-    dataclasses.replace(model, notes=options.notes or model.notes).save(options.output)
+    _save(dataclasses.replace(model, notes=options.notes or model.notes), options.output)
     shutil.rmtree(own_folder, ignore_errors=True)
     log.info(
         "saved %s: %d cells, %d kB", options.output, model.cells, -(-options.output.stat().st_size // 1000)
     )
+
+
+def _check_writable(path: Path) -> None:
+    """Saving makes a new file in the folder that any link leads to."""
+    try:
+        if path.is_file():
+            path.open("r+b").close()
+        if path.is_file() or not path.exists():
+            tempfile.TemporaryFile(dir=Path(os.path.realpath(path)).parent).close()
+    except OSError as error:
+        raise ValueError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _save(model: Model, path: Path) -> None:
+    """If the disk has filled or gone meanwhile, the work is kept on another."""
+    try:
+        model.save(path)
+    except OSError as error:
+        for folder in None, Path.home():
+            with contextlib.suppress(OSError):
+                spare = Path(tempfile.mkdtemp(prefix="streamrk-", dir=folder), "model.msgpack")
+                model.save(spare)
+                raise ValueError(f"cannot write {path}: {error.strerror}; the model is in {spare}") from error
+        raise
 
 
 def _kernel(options: argparse.Namespace) -> dict[str, Any]:
@@ -190,26 +230,41 @@ def _from_tables(options: argparse.Namespace, settings: dict[str, Any], folder: 
 
     if options.adapt or options.timit or options.tier:
         raise ValueError("--adapt, --timit and --tier are for audio, and DATA is tables")
-    tables = [read_table(path, missing=options.missing) for path in options.data]
+    # The tables are let go before the search begins.
     data = table_data(
-        tables,
+        _read_tables(options),
         options.target,
         options.inputs,
         options.group or "",
         options.classify,
         options.ignore_time,
         options.horizon,
+        options.exclude,
     )
-    return fit_tables(data, options.method, options.effort, options.seed, folder, settings)
+    return fit_tables(data, options.method, options.effort, options.seed, folder, settings, not options.as_is)
+
+
+def _read_tables(options: argparse.Namespace) -> list[Table]:
+    from streamrk.train.columns import find_markers
+
+    tables = [read_table(path, missing=options.missing) for path in options.data]
+    if options.as_is or not (markers := find_markers(tables)):
+        return tables
+    spelled = " ".join(f"--missing={marker}" for marker in markers)
+    if not all(path.is_file() for path in options.data):
+        raise ValueError(f"{', '.join(markers)} seems to mean no value: give {spelled}, or --as-is")
+    log.warning("%s is read as no value: give %s to run and eval too", " or ".join(markers), spelled)
+    tables.clear()
+    return [read_table(path, missing=[*options.missing, *markers]) for path in options.data]
 
 
 def _from_audio(options: argparse.Namespace, settings: dict[str, Any], folder: Path) -> Model:
     from streamrk.io.corpus import find_recordings
     from streamrk.train.methods import fit_audio
 
-    if options.target or options.inputs or options.group or options.horizon:
+    if options.target or options.inputs or options.exclude or options.group or options.horizon:
         raise ValueError(
-            "--target, --inputs, --group and --horizon are for tables: name the table files, not a folder"
+            "--target, --inputs, --exclude, --group and --horizon are for tables: name their files"
         )
     if (options.timit or options.adapt) and (settings or options.method):
         raise ValueError("--timit and --adapt fix the method and its settings")

@@ -19,10 +19,9 @@ from streamrk.model.inputs import by_name, default_names
 from streamrk.model.model import Model
 from streamrk.model.probabilities import Softmax, Vote
 from streamrk.train import data_frames
-from streamrk.train.examples import Examples
+from streamrk.train.examples import FEWEST_FRAMES, Examples
 from streamrk.train.novelty import fit_watch
 
-_FEWEST_FRAMES = 4
 _QUANTILES = 201
 
 
@@ -66,7 +65,8 @@ class Estimator(BaseEstimator):
         """Each sequence's targets as `Examples` holds them, and the class names."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, inputs: Sequence[str] = ()) -> Self:
+        """`inputs` names the columns of arrays. A data frame has its own names."""
         require(y is not None, f"{type(self).__name__} requires y to be passed, but the target y is None")
         require(
             isinstance(self.delay, int | np.integer) and self.delay >= 0,
@@ -77,33 +77,37 @@ class Estimator(BaseEstimator):
             len(sequences) == len(given),
             f"there are {len(sequences)} input sequences and {len(given)} of targets",
         )
-        inputs = [self._frames(sequence, reset=not number) for number, sequence in enumerate(sequences)]
+        sequences = [self._frames(sequence, reset=not number) for number, sequence in enumerate(sequences)]
+        names = getattr(self, "feature_names_in_", inputs or default_names(self.n_features_in_))
+        require(
+            len(names) == self.n_features_in_, f"{len(names)} names cannot name {self.n_features_in_} inputs"
+        )
+        self._input_names = tuple(map(str, names))
         targets, labels = self._encode(given)
-        for frames, wanted in zip(inputs, targets, strict=True):
+        for frames, wanted in zip(sequences, targets, strict=True):
             require(
                 len(frames) == len(wanted),
                 f"a sequence has {len(frames)} input rows and {len(wanted)} target rows",
             )
         if self.delay:
-            inputs = [Extend(self.delay).run(frames) for frames in inputs]
+            sequences = [Extend(self.delay).run(frames) for frames in sequences]
             targets = [
                 np.pad(each, ((self.delay * bool(len(each)), 0), (0, 0)), constant_values=np.nan)
                 for each in targets
             ]
-        examples = Examples.join(inputs, targets, len(labels))
+        examples = Examples.join(sequences, targets, len(labels))
         fitted = examples.known.sum()
         require(
-            fitted >= _FEWEST_FRAMES,
-            f"training needs at least {_FEWEST_FRAMES} rows with a target, not n_samples={fitted}",
+            fitted >= FEWEST_FRAMES,
+            f"training needs at least {FEWEST_FRAMES} rows with a target, not n_samples={fitted}",
         )
         self._quantiles = np.zeros((0, 0))
         stages = tuple(self.fit_stages(examples))
         if self.delay:
             stages = Extend(self.delay), *stages, Skip(self.delay)
-        names = getattr(self, "feature_names_in_", default_names(self.n_features_in_))
         self.model_ = Model(
             stages,
-            tuple(map(str, names)),
+            self._input_names,
             _target_names(given[0], targets[0].shape[1]),
             labels,
             period=self._period,
@@ -123,7 +127,8 @@ class Estimator(BaseEstimator):
         if (isinstance(sequence, list) or hasattr(sequence, "__array__")) and np.asarray(sequence).ndim == 1:
             sequence = np.asarray(sequence)[:, None]
         frames = validate_data(self, sequence, reset=reset, dtype=np.float64, order="C", ensure_min_samples=0)
-        require(np.all(np.abs(frames) <= LARGEST_INPUT), f"inputs must lie within ±{LARGEST_INPUT:g}")
+        largest = max(frames.max(initial=0), -frames.min(initial=0))
+        require(largest <= LARGEST_INPUT, f"inputs must lie within ±{LARGEST_INPUT:g}")
         return frames
 
     def _each(self, X: Any, run: Any) -> Any:

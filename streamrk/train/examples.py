@@ -10,6 +10,7 @@ import numpy as np
 
 BLOCK = 4096  # frames handled at once
 MANY_SEQUENCES = 20
+FEWEST_FRAMES = 4  # with a target, that any training needs
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Examples:
         cls, inputs: Sequence[np.ndarray], targets: Sequence[np.ndarray], classes: int = 0
     ) -> "Examples":
         starts = np.unique(np.cumsum([0, *map(len, inputs)]))[:-1]
+        if len(inputs) == 1:  # a long log is not copied
+            return cls(inputs[0], targets[0], starts, classes)
         return cls(np.concatenate(inputs), np.concatenate(targets), starts, classes)
 
     def __len__(self) -> int:

@@ -28,7 +28,13 @@ _AUDIO_DELAY = 4  # frames; with the Δs, 80 ms of look-ahead
 
 
 def fit_tables(
-    data: TableData, method: str | None, effort: str, seed: int, folder: Path, settings: dict[str, Any]
+    data: TableData,
+    method: str | None,
+    effort: str,
+    seed: int,
+    folder: Path,
+    settings: dict[str, Any],
+    clean: bool = True,
 ) -> Model:
     """With no method, it is the first that has all the `settings`."""
     method = method or next(
@@ -36,10 +42,15 @@ def fit_tables(
     )
     if settings.get("features") and data.period:
         settings = {"rate": 1 / data.period} | settings
-    estimator = _estimator(method, data.is_classification, effort, seed, folder, settings).fit(data.X, data.y)
+    if method == "auto":
+        settings = {"latest": data.latest, "clean": clean} | settings
+    estimator = _estimator(method, data.is_classification, effort, seed, folder, settings)
+    estimator.fit(data.X, data.y, inputs=data.inputs)
     model = data.named(estimator.model_)
     log.info("%s", summary.held_out(estimator))
     log.info("%s", summary.size_and_speed(model, max(data.X, key=len)))
+    for caution in summary.cautions(estimator, data):
+        log.warning("%s", caution)
     return model
 
 

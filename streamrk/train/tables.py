@@ -13,10 +13,14 @@ from streamrk.io.sensors import Sequencer, check_period, sampling_period
 from streamrk.io.tables import Table
 from streamrk.model.model import Model
 from streamrk.model.rebuild import renumbered
+from streamrk.train.columns import default_inputs, is_filled
+from streamrk.train.examples import FEWEST_FRAMES
 
 log = logging.getLogger("streamrk")
 
 MAX_CLASSES = 1000
+_NAMES_SHOWN = 30
+_BRIDGED = 2  # rows over which a held input still counts as known
 _USUAL_TARGETS = ("y", "label", "target")
 
 
@@ -41,6 +45,13 @@ class TableData:
     rows: np.ndarray  # where each row of X is in the tables, laid end to end
     horizon: int
 
+    @property
+    def latest(self) -> tuple[int, ...]:
+        """For a forecast of numbers, the input that holds each target's latest value."""
+        if self.is_classification or not set(self.targets) <= set(self.inputs):
+            return ()
+        return tuple(map(self.inputs.index, self.targets))
+
     def named(self, model: Model) -> Model:
         """A model fitted on X and y, with what it needs to run on other tables like these."""
         return dataclasses.replace(
@@ -62,8 +73,9 @@ def table_data(
     classify: bool = False,
     ignore_time: bool = False,
     horizon: int = 0,
+    exclude: Sequence[str] = (),
 ) -> TableData:
-    """Unless they are named, the inputs are the numeric columns other than time, targets and group.
+    """Unless they are named, the inputs are chosen among the columns other than targets, group and `exclude`.
 
     With a `horizon`, each row aims at the targets that many rows later, and numeric targets are inputs too.
     """
@@ -71,32 +83,29 @@ def table_data(
     first = tables[0]
     targets = targets or [name for name in first.names if name.casefold() in _USUAL_TARGETS][:1]
     require(targets, f"name the column to predict with --target; {first.source} has {', '.join(first.names)}")
-    targets, inputs, group = (
-        tuple(map(first.find, targets)),
-        tuple(map(first.find, inputs)),
-        group and first.find(group),
+    targets, inputs, exclude = (
+        tuple(dict.fromkeys(map(first.find, names))) for names in (targets, inputs, exclude)
     )
+    group, measured = group and first.find(group), _measured(tables, targets)
     for name in inputs:
+        require(name not in exclude, f"{name!r} is both an input and excluded")
         require(
             horizon or name not in targets,
             f"{name!r} cannot be both an input and a target, but for a --horizon",
         )
-    if not inputs:
-        others = [name for name in first.names if name not in (*targets, group)]
-        inputs = tuple(name for name in others if name not in first.time_columns and first.is_numeric(name))
-        if unused := [name for name in others if name not in inputs]:
-            log.info("not inputs, being time, an index or text: %s", ", ".join(unused))
+    others = [name for name in first.names if name not in (*targets, group, *exclude)]
+    inputs = inputs or default_inputs(tables, others, measured)
     if horizon:
-        inputs += tuple(name for name in targets if name not in inputs and first.is_numeric(name))
+        inputs += tuple(
+            name for name in targets if name not in (*inputs, *exclude) and first.is_numeric(name)
+        )
     require(inputs, f"{first.source} has no numeric column left to use as an input")
-    for name in targets:
-        require(any(any(table.text(name)) for table in tables), f"the target {name!r} has no values")
     classify = classify or not all(any(table.is_numeric(name) for table in tables) for name in targets)
     require(not classify or len(targets) == 1, "a classifier has one target column")
 
     periods = [0.0 if ignore_time else sampling_period(table, group) for table in tables]
     period = next(filter(None, periods), 0.0)
-    X, y, rows, before = [], [], [], 0
+    X, y, rows, stale, before = [], [], [], [], 0
     for table, own_period in zip(tables, periods, strict=True):
         check_period(table.source, own_period, period)
         wanted = np.array(class_names(table, targets[0]), object) if classify else table.numbers(targets)
@@ -105,19 +114,57 @@ def table_data(
                 len(set(wanted)) <= MAX_CLASSES,
                 f"{targets[0]!r} has more than {MAX_CLASSES} different values: is it a class?",
             )
+        holes = _holes(table, inputs)
         for piece in Sequencer(inputs, group, own_period).pieces(table):
             X.append(piece.frames)
             y.append(_ahead(wanted[piece.rows], horizon))
             rows.append(before + piece.rows)
+            stale.append(_in_outage([each[piece.rows] for each in holes], len(piece.rows)))
         before += len(table)
     require(X, f"no row has a value for every input ({', '.join(inputs)})")
-    log.info(
-        "%s -> %s: %d rows in %d sequence(s)", ", ".join(inputs), ", ".join(targets), sum(map(len, X)), len(X)
+    require(
+        max(map(len, X)) > horizon,
+        f"the horizon must be under the longest sequence's {max(map(len, X))} rows",
     )
-    return TableData(inputs, targets, group, period, classify, X, y, np.concatenate(rows), horizon)
+    shown = ", ".join(inputs[:_NAMES_SHOWN]) + f" … ({len(inputs)} inputs)" * (len(inputs) > _NAMES_SHOWN)
+    log.info("%s -> %s: %d rows in %d sequence(s)", shown, ", ".join(targets), sum(map(len, X)), len(X))
+    places = np.concatenate(rows)
+    if 0 < (lost := np.sum(np.concatenate(stale) & measured[places])) < measured[places].sum() / 2:
+        log.info("%d rows are not fitted, as an input had been missing for over %d rows", lost, _BRIDGED)
+        for own, unfitted in zip(y, stale, strict=True):
+            own[unfitted] = np.nan
+    return TableData(inputs, targets, group, period, classify, X, y, places, horizon)
+
+
+def _measured(tables: Sequence[Table], targets: Sequence[str]) -> np.ndarray:
+    """The rows that have every target."""
+    filled = [np.concatenate([is_filled(table, name) for table in tables]) for name in targets]
+    for name, rows in zip(targets, filled, strict=True):
+        require(rows.any(), f"the target {name!r} has no values")
+    measured = np.all(filled, axis=0)
+    require(
+        measured.sum() >= FEWEST_FRAMES,
+        f"training needs at least {FEWEST_FRAMES} rows with {' and '.join(targets)}, not {measured.sum()}",
+    )
+    return measured
+
+
+def _holes(table: Table, inputs: Sequence[str]) -> list[np.ndarray]:
+    """The empty cells of each input that has some. One that is mostly empty is just sampled more slowly."""
+    return [empty for name in inputs if 0 < (empty := ~is_filled(table, name)).mean() < 0.5]
+
+
+def _in_outage(holes: list[np.ndarray], length: int) -> np.ndarray:
+    """Where a held value has grown too old to explain the target."""
+    stale, rows = np.zeros(length, bool), np.arange(length if holes else 0)
+    for empty in holes:
+        stale |= rows - np.maximum.accumulate(rows * ~empty) > _BRIDGED
+    return stale
 
 
 def _ahead(targets: np.ndarray, horizon: int) -> np.ndarray:
+    if not horizon:
+        return targets
     later = np.full_like(targets, np.nan)
     later[: max(len(targets) - horizon, 0)] = targets[horizon:]
     return later

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +88,10 @@ class Ground:
     @functools.cached_property
     def widest(self) -> Excerpt:
         return self.excerpt(3 * self.effort.last_rows)
+
+    def with_frames(self, frames: np.ndarray) -> "Ground":
+        """Its excerpts have the same rows."""
+        return replace(self, examples=replace(self.examples, frames=frames))
 
     def excerpt(self, size: int) -> Excerpt:
         return Excerpt.of(self.examples, size)

@@ -9,39 +9,36 @@ import numpy as np
 from streamrk.frontend.filters import Filters
 from streamrk.train.sensors.excerpts import FOLDS
 from streamrk.train.sensors.ground import Candidate, Ground, independent
-from streamrk.train.sensors.terms import Score, TapeDesign, Term, low_passed
+from streamrk.train.sensors.terms import Score, TapeDesign, Term, low_passed, plain_linear
 from streamrk.train.tape.search import IN_A_ROUND, between, evolve, kernel_at
 
 _TRIAL_CELLS = 256
 _LINEAR_SETTINGS, _TAPE_SETTINGS = 3, 9  # after them, a point has one relevance for each channel
 _MOST_LINEAR_COLUMNS = 160
 _DROPPED = 0.25  # a relevance below this leaves the channel out
-# Each channel that is used must earn a share of the error: what luck gives, over the independent errors.
-_LUCKY_GAIN, _TOLLS = 5.0, (0.01, 0.15)
+_LUCKY_GAIN, _TOLLS = 5.0, (0.01, 0.15)  # what luck gives a channel, over the independent errors
 _FREEDOM_OF_A_TAPE = 150.0  # for its many weights
 _PRODUCTS_A_SECOND = 5e9  # of the search's work, that one tape's normal equations may take
 _WORTH_DOUBLING = 0.97
 
 
-def plain_linear(ground: Ground) -> Score:
-    """Of a linear model on each frame alone."""
-    sizes = np.full((1, ground.examples.frames.shape[1]), 0.1)
-    basis = low_passed(ground, ground.last.examples, np.zeros(0), np.ones((1, 1)), sizes)
-    return Term(ground, ground.last, basis).score(1.0)
+def channel_toll(ground: Ground) -> float:
+    """The share of the error that each channel must earn to be used."""
+    outputs = plain_linear(ground).outputs
+    count = independent(ground.residuals(outputs, np.flatnonzero(~np.isnan(outputs[:, 0]))))
+    return float(np.clip(_LUCKY_GAIN / count, *_TOLLS)) * min(1, 8 / ground.examples.frames.shape[1])
 
 
 class TermSearch:
     """First for a linear term, and then for a small tape beside it."""
 
-    def __init__(self, ground: Ground, number: int) -> None:
+    def __init__(self, ground: Ground, number: int, toll: float) -> None:
         self._ground, effort, seed = ground, ground.effort, ground.seed * ground.effort.searches + number
         self._excerpt = ground.excerpt(max(2 * effort.first_rows, 500 * min(ground.examples.classes, 16)))
         # Scores leave one fold out, which then shows how much of the winner's lead was luck.
         self._blind = number % FOLDS if effort.searches >= FOLDS else -1
         self._channels = channels = ground.examples.frames.shape[1]
-        outputs = plain_linear(ground).outputs
-        count = independent(ground.residuals(outputs, np.flatnonzero(~np.isnan(outputs[:, 0]))))
-        self._toll = float(np.clip(_LUCKY_GAIN / count, *_TOLLS)) * min(1, 8 / channels)
+        self._toll = toll
         self._slowest = float(np.clip(ground.length / 12, 2, 1000))
         prepare = functools.partial(self._with_relevance, np.ones(channels))
         rounds = int(np.clip(effort.seconds, 3, 6 if channels == 1 else 12))

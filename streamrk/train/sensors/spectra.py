@@ -14,7 +14,7 @@ from streamrk.model.hopped import Hopped
 from streamrk.model.rebuild import renumbered
 from streamrk.train.examples import Examples
 from streamrk.train.sensors.ground import Ground
-from streamrk.train.sensors.search import plain_linear
+from streamrk.train.sensors.terms import plain_linear
 from streamrk.train.tape.selection import standardiser
 
 _WINDOWS = 16, 32, 64, 128, 256, 512, 1024, 2048, 4096

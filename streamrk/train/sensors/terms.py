@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -25,6 +25,12 @@ _ROOM = 1.15  # a tape's input is clipped at this times the most seen: extrapola
 _LEAST_RIDGE, _MOST_RIDGE, _RIDGE_STEP = 1e-9, 1e6, 8
 _LONGEST_PAST = 1000
 _KEPT_VALUES, _PROBES = 30_000_000, 2000
+
+
+def instant(offset: np.ndarray, weights: np.ndarray, limits: np.ndarray | float = UNCLIPPED) -> Filters:
+    """(x - offset) · weights, clipped: filters with no memory."""
+    bias = np.zeros(weights.shape[1])
+    return Filters(offset, np.zeros(0), np.zeros((0, len(offset))), weights, bias, bias + limits)
 
 
 def low_passed(
@@ -192,6 +198,13 @@ class Term:
         parts += [(tape.values(), tape.penalty)] if tape else []
         stages, penalties = zip(*parts, strict=True)
         return Beside(stages) if len(stages) > 1 else stages[0], block_diag(*penalties), tape
+
+
+def plain_linear(ground: Ground, rates: Sequence[float] = ()) -> Score:
+    """Of a linear model on each frame alone, or on its low-pass states too."""
+    sizes = np.full((1 + len(rates), ground.examples.frames.shape[1]), 0.1)
+    basis = low_passed(ground, ground.last.examples, np.array(rates, float), np.eye(len(sizes)), sizes)
+    return Term(ground, ground.last, basis).score(1.0)
 
 
 def _blocks(stage: Stage, examples: Examples) -> Iterator[tuple[np.ndarray, np.ndarray]]:
