@@ -15,6 +15,7 @@ import streamrk
 from streamrk.kernels import Gaussian
 from streamrk.river import Classifier, Regressor
 from streamrk.river.timeline import Timeline
+from streamrk.train.online.tuning import Tuning
 
 ROOT = Path(__file__).parents[1]
 
@@ -141,6 +142,20 @@ def test_it_learns_from_a_history_survives_an_outlier_and_runs_on_without_truths
     assert outputs.tolist() == [copy.predict_one(dict(reversed(row.items()))) for row in rows[600:]]
     assert np.allclose(streamrk.load(tmp_path / "m.msgpack").predict(x)[620:, 0], outputs[20:])
     assert model.clone().predict_one(rows[0]) == 0.0
+
+
+def test_a_search_is_spread_over_many_rows_and_survives_a_pickle(monkeypatch):
+    (x, y), model, rows_of_trials = noisy_plant(290, 2), Regressor(), []
+    rows, error = dicts(x), Tuning._error
+    prequential(model, rows[:285], y)
+    assert model._learner._tuning and not model.to_model().cells
+    copy = pickle.loads(pickle.dumps(model))
+    monkeypatch.setattr(
+        Tuning, "_error", lambda *given: rows_of_trials.append(model._timeline.rows) or error(*given)
+    )
+    outputs = prequential(model, rows[:40], y)
+    assert len(set(rows_of_trials)) == len(rows_of_trials) > 10 and model.to_model().cells
+    assert outputs.tolist() == prequential(copy, rows[:40], y).tolist()
 
 
 def test_a_plant_that_starts_after_a_long_rest_is_learned_soon():

@@ -27,12 +27,15 @@ class Columns:
         if tuple(self.names) == default_names(len(self.names)):
             self._places |= {at: at for at in range(len(self.names))}  # as `stream.iter_array` numbers them
         self._unseen = set(range(len(self.names)))
-        self._latest = _usual_frame(model) if model else np.zeros(0)
+        self._latest = _usual_frame(model).tolist() if model else []
 
     def read(self, x: Mapping[Hashable, Any]) -> Row:
         """The features that have a number, and are of use."""
         row = {}
         for key, value in x.items():
+            if type(value) is float and key in self._places and -LARGEST_INPUT <= value <= LARGEST_INPUT:
+                row[key] = value
+                continue
             if self._is_fixed and self._place(key) is None:
                 continue
             try:
@@ -46,14 +49,14 @@ class Columns:
                 raise ValueError(f"the feature {key!r} must lie within ±{LARGEST_INPUT:g}, not {value!r}")
         return row
 
-    def frame(self, row: Row) -> np.ndarray:
+    def frame(self, row: Row) -> list[float]:
         if not self._is_fixed and not row.keys() <= self._places.keys():
             # Sorted, so that the order of the keys does not matter.
             for key in sorted(row.keys() - self._places.keys(), key=repr):
                 self._add(key)
         frame = self._latest.copy()
         for key, number in row.items():
-            if (place := self._place(key)) is not None:
+            if (place := self._places.get(key)) is not None or (place := self._place(key)) is not None:
                 frame[place] = number
                 self._unseen.discard(place)
         for place in self._unseen:
@@ -62,7 +65,7 @@ class Columns:
             )
         return frame
 
-    def hold(self, frame: np.ndarray) -> None:
+    def hold(self, frame: list[float]) -> None:
         self._latest = frame
 
     def _place(self, key: Hashable) -> int | None:
@@ -79,7 +82,7 @@ class Columns:
         name = str(key)
         while name in self.names:
             name += "_"
-        self._places[key], self._latest = len(self.names), np.append(self._latest, 0.0)
+        self._places[key], self._latest = len(self.names), [*self._latest, 0.0]
         self.names.append(name)
 
     def _warn(self, message: str) -> None:

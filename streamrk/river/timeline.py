@@ -2,7 +2,9 @@
 
 import functools
 import math
+import operator
 import zlib
+from array import array
 from collections.abc import Hashable
 
 import numpy as np
@@ -24,7 +26,8 @@ class Timeline:
 
     def __init__(self) -> None:
         self.rows = 0
-        self._marks, self._waits = np.zeros(LENGTH), np.zeros(LENGTH, bool)
+        # These give single items faster than NumPy does.
+        self._marks, self._waits = array("d", [0]) * LENGTH, bytearray(LENGTH)
         self._oldest = 0  # no row before it waits
         self._level = self._spread = 0.0  # of the marks
         self._records, self._order_record = np.zeros(0), 0.0
@@ -35,7 +38,7 @@ class Timeline:
         mark, slot = _mark(row), self.rows % LENGTH
         self._marks[slot], self._waits[slot] = mark, True
         self.rows += 1
-        share = max(1 / self.rows, 1e-3)
+        share = 1 / self.rows if self.rows < 1000 else 1e-3
         self._level += share * (mark - self._level)
         self._spread += share * (abs(mark - self._level) - self._spread)
         if not self._truths:
@@ -49,18 +52,20 @@ class Timeline:
 
     def find(self, row: Row) -> int | None:
         """The number of the waiting row that has these features, or None if they are those of a new row."""
-        self._oldest = max(self._oldest, self.rows - LENGTH)
-        while self._oldest < self.rows and not self._waits[self._oldest % LENGTH]:
-            self._oldest += 1
-        mark, newest, span = _mark(row), self.rows - 1, self.rows - self._oldest
-        if span == 0:
-            return None
-        if self._is_regular and self._last_delay < span:
+        mark, newest = _mark(row), self.rows - 1
+        if self._is_regular:
             slot = (newest - self._last_delay) % LENGTH
             if self._waits[slot] and self._marks[slot] == mark:
                 return newest - self._last_delay
+        self._oldest = max(self._oldest, self.rows - LENGTH)
+        while self._oldest < self.rows and not self._waits[self._oldest % LENGTH]:
+            self._oldest += 1
+        if not (span := self.rows - self._oldest):
+            return None
         slots = np.arange(newest, newest - span, -1) % LENGTH
-        delay = self._delay(np.abs(self._marks[slots] - mark), self._waits[slots])
+        delay = self._delay(
+            np.abs(np.frombuffer(self._marks)[slots] - mark), np.frombuffer(self._waits, bool)[slots]
+        )
         return None if delay is None else newest - delay
 
     def _delay(self, distances: np.ndarray, waits: np.ndarray) -> int | None:
@@ -108,7 +113,7 @@ class Timeline:
 
 def _mark(row: Row) -> float:
     """Equal for equal rows, whatever the order of their keys, and near for near ones."""
-    return math.fsum([_weight(key) * number for key, number in row.items()])
+    return math.fsum(map(operator.mul, map(_weight, row), row.values()))
 
 
 @functools.lru_cache(1024)

@@ -12,6 +12,7 @@ from streamrk.model.readout import Readout
 from streamrk.train.online.history import LENGTH, History
 from streamrk.train.online.learner import OnlineLearner, check_max_delay
 from streamrk.train.online.refit import refit
+from streamrk.train.online.tuning import Tuning
 from streamrk.train.tape.search import Settings
 
 _FIRST_FIT, _FIRST_SEARCH = 12, 240  # truths
@@ -39,6 +40,7 @@ class GrowingLearner:
         self._truths, self._total = 0, np.zeros(len(self.labels) or 1)
         self._age, self._next_fit, self._next_search = 0, _FIRST_FIT, _FIRST_SEARCH  # in truths
         self._settings: Settings | None = None
+        self._tuning: Tuning | None = None  # a search under way, which each truth takes a step further
         self._fitted_truths, self._fitted_means, self._fitted_spreads = 0, np.zeros(0), np.zeros(0)
 
     @property
@@ -47,12 +49,13 @@ class GrowingLearner:
             raise ValueError(f"there is no model yet: it takes {_FIRST_FIT} truths, and two classes if any")
         return self._learner.model
 
-    def step(self, frame: np.ndarray) -> np.ndarray:
+    def step(self, frame: list[float]) -> np.ndarray:
         """New channels go last. Until the first fit, the output is the mean truth or the classes' shares."""
-        if self._learner:
-            output = self._learner.step(frame[: self._width])
-        else:
-            output = self._total / max(self._truths, 1)
+        if self._learner and self._is_given and not self.labels:  # only a new class would need its history
+            return self._learner.step(frame)
+        output = (
+            self._learner.step(frame[: self._width]) if self._learner else self._total / max(self._truths, 1)
+        )
         self._history.add(frame)
         return output
 
@@ -60,15 +63,19 @@ class GrowingLearner:
         # A truth that is too late for the readout still serves the next fit, if there is to be one.
         if self._learner and (self._is_given or self._history.rows - 1 - row <= self._max_delay):
             self._learner.learn(self.labels[int(truth)] if self.labels else truth, row - self._first_row)
+        if self._is_given:
+            return
         self._history.label(row, truth)
         self._truths += 1
         self._total[int(truth) if self.labels else 0] += 1 if self.labels else truth
-        if self._is_given:
-            return
         self._age += 1
         if self._age > 4 * _FIRST_SEARCH and self._age % _LOOK == 0:
             self._look()
-        if self._age >= self._next_fit:
+        if self._tuning:
+            if not self._tuning.advance():
+                self._settings, self._tuning = self._tuning.best, None
+                self._refit(channels)
+        elif self._age >= self._next_fit:
             self._next_fit = min(round(self._age * _GROWTH), self._age + LENGTH // 2)
             self._refit(channels)
 
@@ -86,6 +93,7 @@ class GrowingLearner:
         has_left = np.mean(np.abs(known - self._fitted_means) > reach, axis=0) > 0.5
         if has_left.any() or frames.shape[1] > self._width:
             self._age, self._next_fit, self._next_search = _LOOK, _LOOK, _FIRST_SEARCH
+            self._tuning = None
             motion = np.median(np.abs(known - np.median(known, axis=0)), axis=0)
             if self._width and np.all(motion >= reach):
                 # The plant was idle until now, and those rows would crowd out the others.
@@ -100,10 +108,13 @@ class GrowingLearner:
         )
         if truths < max(self._fitted_truths // 2, _FIRST_FIT) or is_steady or len(self.labels) == 1:
             return
-        seed = None
         if self._age >= self._next_search:
-            seed, self._next_search = self._seed + self._truths, 2 * self._age
-        stages, self._settings = refit(examples, self._settings, seed)
+            self._tuning, self._next_search = (
+                Tuning(examples, self._settings, self._seed + self._truths),
+                2 * self._age,
+            )
+            return
+        stages = refit(examples, self._settings)
         inputs = tuple(channels[: len(spreads)])
         self._run(Model(stages, inputs, ("y",), self.labels))
         self._fitted_truths, self._fitted_means, self._fitted_spreads = (

@@ -1,5 +1,7 @@
 """The latest rows of a stream, and those of their truths that have come."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamrk.train.examples import Examples
@@ -14,7 +16,7 @@ class History:
         self.rows = 0  # so far
         self._frames, self._truths = np.zeros((LENGTH, channels)), np.full(LENGTH, np.nan)
 
-    def add(self, frame: np.ndarray) -> None:
+    def add(self, frame: Sequence[float]) -> None:
         if more := len(frame) - self._frames.shape[1]:
             self._frames = np.pad(self._frames, ((0, 0), (0, more)), constant_values=np.nan)
         self._frames[self.rows % LENGTH], self._truths[self.rows % LENGTH] = frame, np.nan

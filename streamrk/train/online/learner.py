@@ -13,11 +13,12 @@ from streamrk.model.inputs import default_names
 from streamrk.model.model import Model
 from streamrk.model.readout import Readout
 from streamrk.train.online.correction import Correction
+from streamrk.train.online.sketch import DIRECTIONS, Sketch, rescore, say
 from streamrk.train.online.trackers import Trackers
 
 # Anything faster would only repeat the last error, and keep it when the truths stop.
 _RATES = 0.0, 0.01, 0.04, 0.15
-_MOST_KEPT = 1 << 28  # values of past rows: 2 GiB
+_MOST_KEPT = 1 << 28  # numbers about past rows: 2 GiB
 
 
 class OnlineLearner:
@@ -34,22 +35,23 @@ class OnlineLearner:
         size, outputs = readout.weights.shape
         check_max_delay(max_delay)
         require(isinstance(memory, numbers.Real) and memory >= 1, f"memory must be 1 or more, not {memory!r}")
-        require(max_delay * size <= _MOST_KEPT, f"for this model, max_delay is at most {_MOST_KEPT // size}")
+        self._sketch, self._bias = Sketch.of(readout.weights, readout.origins), np.array(readout.bias, float)
+        self._link = readout.link
+        self._trackers = trackers = Trackers(_RATES, outputs, bool(self._link))
+        most = _MOST_KEPT // (self._sketch.size + trackers.count * outputs)
+        require(max_delay <= most, f"for this model, max_delay is at most {most}")
         self.max_delay, self._trained = int(max_delay), model
         self.rows = 0  # returned so far, over all sequences
         self._stream = readout.view(readout.values, targets=default_names(size), labels=()).stream()
-        # The trained readout, and the corrected one.
-        self._weights = np.array([readout.weights.T] * 2, np.float64, order="C")
-        self._biases = np.array([readout.bias] * 2, np.float64)
-        self._link = readout.link
-        self._correction = Correction(readout.weights, readout.origins, memory)
-        self._trackers = Trackers(2, _RATES, outputs, bool(self._link))
+        self._skipped = max(outputs - DIRECTIONS, 0)  # scores that are no direction
+        self._correction = Correction(self._sketch.size - self._skipped, outputs, memory)
         if self._link:
             # The steepest that a probability gets is a quarter of the sharpness.
             self._steps = readout.contrasts * 2 / self._link.sharpness
-        self._values = np.zeros((max_delay + 1, size))
-        self._said = np.zeros((max_delay + 1, len(self._trackers.sources), outputs))
-        self._emit(self._values[:0])  # compile now, and not on the first live frame
+        self._records = np.zeros((max_delay + 1, self._sketch.size))
+        self._said = np.zeros((max_delay + 1, trackers.count, outputs))
+        self._scores = np.zeros((2, trackers.count, outputs))  # of a row that is learned: then, and now
+        self._emit(np.zeros((0, size)))  # compile now, and not on the first live frame
 
     def step(self, frame: ArrayLike) -> np.ndarray:
         """One frame in, its output out."""
@@ -57,11 +59,11 @@ class OnlineLearner:
 
     def push(self, block: ArrayLike) -> np.ndarray:
         """Any number of frames in; the rows that they complete out."""
-        return self._emit(self._stream.push(block))
+        return self._emit(np.ascontiguousarray(self._stream.push(block)))
 
     def finish(self) -> np.ndarray:
         """The rows still held by the look-ahead. A new sequence then starts, with all that was learned."""
-        return self._emit(self._stream.finish())
+        return self._emit(np.ascontiguousarray(self._stream.finish()))
 
     def reset(self) -> None:
         """Start a new sequence, with all that was learned."""
@@ -75,66 +77,72 @@ class OnlineLearner:
         slot, wanted = self._slot(row), self._wanted(truth)
         if wanted is None:
             return
-        values, trackers = self._values[slot : slot + 1], self._trackers
-        scores = np.concatenate(
-            [self._said[slot : slot + 1], trackers.scores(values, self._weights, self._biases)]
-        )
+        scores, trackers, correction = self._scores, self._trackers, self._correction
+        rescore(self._records, self._said, slot, self._bias, correction.best, trackers.lines, scores)
         if self._link:
             chances = self._link.advance((), scores.reshape(-1, scores.shape[2]))
             misses = ((wanted - chances) @ self._steps).reshape(scores.shape)
         else:
             misses = wanted - scores
-        trackers.follow(scores[1], misses)
-        # The second readout's first tracker is at rest.
-        if self._correction.add(values, misses[1, len(trackers.sources) // 2]):
-            weights, bias = self._correction.change
-            self._weights[1], self._biases[1] = self._weights[0] + weights.T, self._biases[0] + bias
+        trackers.follow(scores, misses)
+        # The corrected readout's first tracker is at rest.
+        correction.add(self._records[slot, self._skipped :], misses[1, trackers.count // 2])
 
     @property
     def model(self) -> Model:
         """A new model that predicts as this learner does now."""
         if self._trackers.leader == 0:
             return self._trained
-        source, (gain, offset) = self._trackers.sources[self._trackers.leader], self._trackers.line
-        weights, bias = self._weights[source].T * gain, self._biases[source] * gain + offset
-        return replace(self._trained, stages=Readout(self._trained).stages(weights, bias))
+        readout, (gain, offset) = Readout(self._trained), self._trackers.line
+        is_corrected = 2 * self._trackers.leader >= self._trackers.count
+        weights, bias = self._sketch.expanded(is_corrected * self._correction.best)
+        stages = readout.stages((readout.weights + weights) * gain, (readout.bias + bias) * gain + offset)
+        return replace(self._trained, stages=stages)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self.model.save(path)
 
     def _emit(self, values: np.ndarray) -> np.ndarray:
-        values, window = np.ascontiguousarray(values), len(self._values)
-        scores = self._trackers.scores(values, self._weights, self._biases)
-        if len(values) == 1:
-            self._values[self.rows % window], self._said[self.rows % window] = values, scores
-        else:
-            slots = np.arange(self.rows, self.rows + len(values))[-window:] % window
-            self._values[slots], self._said[slots] = values[-window:], scores[-window:]
+        out, trackers = np.empty((len(values), len(self._bias))), self._trackers
+        weights, chunks = self._sketch
+        change, lines, leader = self._correction.best, trackers.lines, trackers.leader
+        say(
+            values,
+            weights,
+            chunks,
+            self._bias,
+            change,
+            lines,
+            leader,
+            self.rows,
+            self._records,
+            self._said,
+            out,
+        )
         self.rows += len(values)
-        said = scores[:, self._trackers.leader].copy()
-        return self._link.advance((), said) if self._link else said
+        return self._link.advance((), out) if self._link else out
 
     def _slot(self, row: int) -> int:
-        if not (isinstance(row, int | np.integer) and -self.rows <= row < self.rows):
+        if not (isinstance(row, (int, np.integer)) and -self.rows <= row < self.rows):
             raise ValueError(f"there is no row {row!r} to learn from: {self.rows} have been returned so far")
         row %= self.rows
         if (late := self.rows - 1 - row) > self.max_delay:
             raise ValueError(
                 f"the truth of row {row} is {late} rows late, and max_delay is {self.max_delay}: raise it"
             )
-        return row % len(self._values)
+        return row % len(self._records)
 
     def _wanted(self, truth: Any) -> np.ndarray | float | None:
         """The outputs that would have been right."""
         labels, targets = self._trained.labels, self._trained.targets
+        if isinstance(truth, float) and not labels and len(targets) == 1 and abs(truth) <= LARGEST_INPUT:
+            return truth
         if is_unknown(truth):
             return None
         if labels:
             name = class_name(truth)
             require(name in labels, f"the model has no class {name!r}; it has {', '.join(labels)}")
             return np.eye(1, len(labels), labels.index(name))[0]
-        if isinstance(truth, float) and len(targets) == 1 and abs(truth) <= LARGEST_INPUT:
-            return truth
         try:
             wanted = np.asarray(truth, np.float64).reshape(len(targets))
         except (TypeError, ValueError):
