@@ -49,6 +49,7 @@ class Ground:
     examples: Examples
     effort: Effort
     seed: int
+    can_warm_up: bool = True  # whether measured targets may set a loop's first state
 
     @functools.cached_property
     def scale(self) -> Scale:

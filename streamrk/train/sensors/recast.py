@@ -57,4 +57,4 @@ def ordinal(ground: Ground, ranks: np.ndarray, search: Search) -> Outcome:
 
 
 def _aimed_at(ground: Ground, targets: np.ndarray) -> Ground:
-    return replace(ground, examples=replace(ground.examples, targets=targets, classes=0))
+    return replace(ground, examples=replace(ground.examples, targets=targets, classes=0), can_warm_up=False)

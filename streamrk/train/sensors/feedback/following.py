@@ -18,14 +18,16 @@ def following(stage: Feedback, course: Course) -> tuple[Feedback, float]:
     return tried[best], least
 
 
-def warmed_error(stage: Feedback, course: Course) -> float:
+def warmed_error(stage: Feedback, course: Course, is_guided: bool = True) -> float:
+    """After a warm-up on the targets, or on the inputs alone."""
     examples, errors = course.examples, [np.zeros(1)]
     known = np.flatnonzero(examples.known)
     firsts = known[np.linspace(0, 0.85 * len(known), _TRIALS).astype(int)]
     ends = np.append(examples.starts, len(examples))[course.slots[firsts] + 1]
     for first, end in zip(firsts, ends, strict=True):
         state, middle = stage.start(0), min(first + _WARM_UP, (first + end) // 2)
-        stage.guide(state, examples.frames[first:middle], examples.targets[first:middle])
+        measured = examples.targets[first:middle]
+        stage.guide(state, examples.frames[first:middle], measured if is_guided else measured * np.nan)
         rest = slice(middle, min(end, middle + _AFTER))
         errors.append((stage.advance(state, examples.frames[rest]) - examples.targets[rest]).ravel())
     return float(np.nanmean(np.concatenate(errors) ** 2))

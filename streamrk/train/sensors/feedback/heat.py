@@ -116,9 +116,10 @@ class Heat:
         stages = [bounded(fit, self.course, POINT_ROOMS[-1:]) for fit in entry.fits]
         if not (stages[0] and all(stages)):
             return None
-        if forgets(stages[0], self.course):
+        is_guided = self._ground.can_warm_up
+        if is_guided and forgets(stages[0], self.course):
             return entry
-        excess = max(warmed_error(stages[0], self.course) - entry.error, 0)
+        excess = max(warmed_error(stages[0], self.course, is_guided) - entry.error, 0)
         return replace(entry, error=entry.error + excess, doubt=entry.doubt + excess)
 
     def _judged(self, entry: Entry) -> Entry:
