@@ -2,7 +2,6 @@
 
 import errno
 import json
-import os
 import re
 import signal as signals
 import tempfile
@@ -55,7 +54,7 @@ def train(tmp_path, capsys, monkeypatch):
 )
 def test_data_that_can_give_no_model_is_refused(train, options, columns, cause):
     status, messages = train(*options, **columns)
-    assert status == 1 and cause in messages.splitlines()[-1] and os.listdir() == ["log.csv"]
+    assert status == 1 and cause in messages.splitlines()[-1] and list(Path().iterdir()) == [Path("log.csv")]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +136,7 @@ def test_ctrl_c_in_the_search_leaves_the_old_model_whole(train, monkeypatch):
     monkeypatch.setattr(ground.Ground, "excerpt", lambda *given: signals.raise_signal(signals.SIGINT))
     assert train()[0] == 130
     assert Path("m.msgpack").read_bytes() == b"the old model"
-    assert sorted(os.listdir()) == ["log.csv", "m.msgpack"]
+    assert sorted(path.name for path in Path().iterdir()) == ["log.csv", "m.msgpack"]
 
 
 def test_a_forecast_of_a_random_walk_is_its_latest_value_even_far_away(train, capsys):

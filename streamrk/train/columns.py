@@ -37,7 +37,7 @@ def default_inputs(tables: Sequence[Table], names: Sequence[str], measured: np.n
                 flaw = f"a copy of {original}"
         flawed.setdefault(flaw, []).append(name)
     # With nothing else to go by, a column that only rises is a sweep.
-    inputs = tuple(flawed.pop("", None) or flawed.pop(_RISES, ()))
+    inputs = tuple(flawed.pop("" if "" in flawed else _RISES, []))
     if flawed:
         log.info("not inputs: %s", "; ".join(f"{', '.join(each)} ({why})" for why, each in flawed.items()))
     return inputs
