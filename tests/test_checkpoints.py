@@ -19,15 +19,16 @@ from test_cli import call, write_table  # noqa: F401
 from test_cli_sensors import BLEND
 
 from streamrk.frontend.context import Extend, Skip
-from streamrk.io import audio, checkpoints, jobs
+from streamrk.io import audio, checkpoints
 from streamrk.io.rows import RowWriter
+from streamrk.io.tables import files
 
 DELAYED = dataclasses.replace(BLEND, stages=(Extend(3), *BLEND.stages, Skip(3)))
 OPTIONS = ["--group", "unit", "--warm-up", "6", "--interval", "--novelty"]
 SMALL_STEPS = [
     sys.executable,
     "-c",
-    "import streamrk.io.jobs as j; j.STEP_ROWS = 20; import streamrk.__main__",
+    "import streamrk.io.tables.files as f; f.BATCH_ROWS = 20; import streamrk.__main__",
 ]
 
 
@@ -57,7 +58,7 @@ class Crash(Exception):
 @pytest.fixture
 def run(call, tmp_path, monkeypatch):
     """Run with a checkpoint, perhaps crashing in the middle of a write, and give the output."""
-    monkeypatch.setattr(jobs, "STEP_ROWS", 9)
+    monkeypatch.setattr(files, "BATCH_ROWS", 9)
     monkeypatch.setattr(audio, "FILE_BLOCK", 2500)
     turns, write = itertools.count(), RowWriter.write
     monkeypatch.setattr(checkpoints.Checkpoint, "due", property(lambda _: next(turns) % 3 == 2))
@@ -149,7 +150,7 @@ def test_another_run_s_checkpoint_is_refused_and_nothing_is_lost(run, model, tmp
     for pipe in other.read_bytes(), text[:400], text[:400] + text[400:].replace(b"0.1", b"0.2"), b"":
         refused("add --live", model, "-", *OPTIONS, pipe=pipe)
     with files[1].open("ab") as journal:
-        journal.write(b'[[99, "a torn li')
+        journal.write(b'"a torn li')
     run(model, "-", *OPTIONS, pipe=Lines(text), crash=4)
     assert run(model, "-", *OPTIONS, pipe=Lines(text)) == run(model, table, *OPTIONS, saving=False)
 

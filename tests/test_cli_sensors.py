@@ -94,13 +94,15 @@ def test_a_classifier_has_novelty_and_no_interval(call, saved):
 def test_a_forecast_is_scored_later_in_its_own_sequence(call, saved):
     model, late = dataclasses.replace(BLEND, inputs=("a", "y"), horizon=3), np.arange(120) >= 70
     times = np.where(UNITS == "p", np.cumsum(UNITS == "p"), np.cumsum(UNITS == "q")) + 50 * late
-    files, errors = saved(model, y=Y, unit=UNITS, time=times), []
+    files, errors, changes = saved(model, y=Y, unit=UNITS, time=times), [], []
     output = column(call("run", *files, "--group", "unit"), "y")
     for own in ((unit == UNITS) & half for unit in "pq" for half in (late, ~late)):
         assert_allclose(output[own], model.predict(np.column_stack([X[own, 0], Y[own]]))[:, 0])
         errors += list(output[own][:-3] - Y[own][3:])
+        changes += list(Y[own][:-3] - Y[own][3:])
     scored = json.loads(call("eval", *files, files[1], "--group", "unit", "--json"))
     assert (scored["frames"], scored["rmse"]) == (216, pytest.approx(np.sqrt(np.mean(np.square(errors)))))
+    assert scored["latest_value_rmse"] == pytest.approx(np.sqrt(np.mean(np.square(changes))))
 
 
 def test_many_groups_in_turn_need_no_room_but_many_at_once_do(call, saved, monkeypatch):
@@ -114,9 +116,9 @@ def test_many_groups_in_turn_need_no_room_but_many_at_once_do(call, saved, monke
 @pytest.mark.parametrize("size", [1, 5, 40])
 def test_sequences_do_not_depend_on_how_a_pipe_is_cut(size):
     def tables(times):
-        lines = list(enumerate(["time,a", *(f"{time},1" for time in times)]))
-        reader = PipeReader((), ["a"], print)
-        return [reader.table(lines[at : at + size]) for at in range(0, len(lines), size)]
+        lines = ["time,a\n", *(f"{time},1\n" for time in times)]
+        blocks = ("".join(lines[at : at + size]) for at in range(0, len(lines), size))
+        return filter(None, map(PipeReader((), ["a"], print).table, blocks))
 
     clock = [
         f"{second // 3600 % 24}:{second // 60 % 60:02}:{second % 60:02}" for second in range(86390, 86430)
@@ -125,4 +127,5 @@ def test_sequences_do_not_depend_on_how_a_pipe_is_cut(size):
     found = np.concatenate([sequencer.read(table).sequences for table in tables(clock[:25] + clock[30:])])
     assert found.tolist() == [0] * 25 + [1] * 10
     with pytest.raises(ValueError, match="every 3 s"):
-        list(map(Sequencer(["a"], period=1.0).read, tables(np.cumsum([0, 3, 3, 3, 3, 3, 1, 1, 1, 3, 3]))))
+        uneven = tables(np.cumsum([0, 3, 3, 3, 3, 3, 1, 1, *[3] * 5, *[1] * 20]))
+        list(map(Sequencer(["a"], period=1.0, live=True).read, uneven))

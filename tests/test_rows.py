@@ -34,9 +34,15 @@ def test_json_lines():
     ]
 
 
-def test_floats_round_trip_across_blocks():
-    values = np.exp(np.random.default_rng(0).normal(0, 50, BLOCK_ROWS + 1))
-    assert list(map(float, written("csv", {"y": values}).split()[1:])) == values.tolist()
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
+def test_floats_are_spelled_alike_in_long_and_short_blocks(monkeypatch, format):
+    random = np.random.default_rng(0)
+    values = random.normal(size=BLOCK_ROWS + 1) * np.exp(random.normal(0, 20, BLOCK_ROWS + 1))
+    values[:9], values[9:99] = [0, -0.0, np.nan, np.inf, 1e-4, 1e15, 1e16, 100, 0.1], values[9:99].round(2)
+    expected = written(format, {"y": values.tolist()})
+    monkeypatch.setattr("streamrk.io.rows.POLARS_AFTER_FLOATS", 0)
+    assert written(format, {"y": values}) == expected
+    assert format != "csv" or list(map(float, expected.split()[10:])) == values[9:].tolist()
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1"])
@@ -45,7 +51,9 @@ def test_formulas_stay_text(text):
 
 
 def test_numbers_as_text_are_untouched():
-    assert written("csv", {"y": ["-1.5", "+2E-3", "-1,5"]}) == 'y\n-1.5\n+2E-3\n"-1,5"\n'
+    assert (
+        written("csv", {"y": ["-1.5", "+2E-3", "-1,5", "-1 234.5"]}) == 'y\n-1.5\n+2E-3\n"-1,5"\n-1 234.5\n'
+    )
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])

@@ -1,5 +1,3 @@
-import io
-import os
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -7,8 +5,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from streamrk.io.tables import read_pipe, read_table
-from streamrk.io.tables.pipe import MAX_LINE_BYTES
+from streamrk.io.tables import read_table
 
 NAN = np.nan
 
@@ -79,6 +76,8 @@ def test_one_table_saved_many_ways(read, content):
         ("0,1,2\n4,5,6\n", ("0", "1", "2"), [[4, 5, 6]]),
         (",u\n0,5\n1,6\n", ("index", "u"), [[0, 5], [1, 6]]),
         ('"u"\n"1",5\n"2",6\n', ("index", "u"), [[1, 5], [2, 6]]),
+        ('"u",\n"1",5,\n"2",6,\n', ("index", "u"), [[1, 5], [2, 6]]),
+        ("u,y\n−1.473,0.5\n", ("u", "y"), [[-1.473, 0.5]]),
         ("u,y\n1,5,\n2,6,\n", ("u", "y"), [[1, 5], [2, 6]]),
         ("u,u\n1,2\n", ("u#1", "u#2"), [[1, 2]]),
         ("^u$,*\n1,2\n", ("^u$", "*"), [[1, 2]]),
@@ -107,6 +106,12 @@ def test_layouts(read, content, names, values):
         ("u,y\n1,2\n-inf,2\n", "line 3, column 'u': '-inf'"),
         ("u;y\n1,234;2\n2,345;3\n", "line 2, column 'u': '1,234' may have a decimal mark or a thousands"),
         ("u;y\n1,5;2\n2.345;3\n", "line 3, column 'u': '2.345' may have"),
+        (
+            "u;y\n1.5;2\n2,5;3\n",
+            "line 3, column 'u': '2,5' has a decimal comma, but other cells have a decimal point",
+        ),
+        ("u,y,u\n1,2,3\n", "more than one column like 'u'"),
+        ('# a note\n{"u": 1}\n', "line 1: not valid JSON"),
         ("u,y\n1,2\n1,2,3\n4,5\n6,7\n", "line 3: 3 fields, but the table has 2"),
         ("u,y\n1,5,2\n1,6,3\n", "line 2: 3 fields, but the table has 2"),
         ('u,y\n1,2\n3,"4\n5,6\n', "line 3: check the quotes"),
@@ -171,6 +176,7 @@ def test_marks_in_labels_are_not_separators(read, content, labels):
 def test_find(read):
     table = read("Temp,ab,AB\n1,2,3\n")
     assert (table.find(" temp "), table.find("AB")) == ("Temp", "AB")
+    assert read("De\u0301bit（µl）\n1\n").find("débit(μl)") == "De\u0301bit（µl）"
     with pytest.raises(ValueError, match="more than one column like 'Ab'"):
         table.find("Ab")
 
@@ -243,60 +249,8 @@ def test_npy(tmp_path, array, names, values):
 
 def test_a_long_clean_file_is_read_exactly_and_by_polars_alone(read, monkeypatch):
     values = np.random.default_rng(0).normal(size=(5000, 2))
-    monkeypatch.setattr("streamrk.io.tables.table.parse_number", None)
-    monkeypatch.setattr("streamrk.io.tables.delimited._read_slowly", None)
+    monkeypatch.setattr("streamrk.io.tables.delimited.POLARS_AFTER_CHARACTERS", 0)
+    monkeypatch.setattr("streamrk.io.tables.columns.parse_number", None)
+    monkeypatch.setattr("streamrk.io.tables.delimited.Delimited._parse", None)
     table = read("u,y\n" + "".join(f"{u!r},{y!r}\n" for u, y in values.tolist()))
     assert_array_equal(table.numbers(["u", "y"]), values)
-
-
-class Trickle(io.BytesIO):
-    """A pipe that delivers `size` bytes at a time."""
-
-    def __init__(self, text, size):
-        super().__init__(text.encode())
-        self.size = size
-
-    def read1(self, limit):
-        return super().read1(min(limit, self.size))
-
-
-@pytest.mark.parametrize("size", [1, 7, 10_000])
-@pytest.mark.parametrize(
-    "text",
-    [
-        "time,u,y\n0,1.5,é\n1,2\n\n2,oops,x\n3,-200,x\n4,1.234,x",
-        '\ufefftime;u;y\r\n0;1,5;é\r\n1;2;3;4\r\n\r\n2;inf;x\r\n3;-200,0;x\r\n4;1,234;"x"\r\n',
-        '\n{"time":0,"u":1.5,"y":"é"}\n{"u":\n\n{"u":[1]}\n{"time":3,"y":"x"}\n{"u":1.234,"time":4,"y":"x"}\n',
-    ],
-)
-def test_a_pipe_gives_one_row_per_line_however_it_is_cut(text, size):
-    errors = []
-    tables = list(read_pipe(Trickle(text, size), missing=["-200"], numeric=["U"], on_error=errors.append))
-    assert_array_equal(
-        np.vstack([table.numbers(["u"]) for table in tables])[:, 0], [1.5, NAN, NAN, NAN, 1.234]
-    )
-    assert [cell for table in tables for cell in table.text("y")] == ["é", None, None, "x", "x"]
-    assert {table.time_columns for table in tables} == {("time",)}
-    assert [error.split(":")[0] for error in errors] == ["the pipe, line 3", "the pipe, line 5"]
-
-
-def test_a_live_pipe_answers_before_it_closes():
-    reading, writing = os.pipe()
-    with os.fdopen(reading, "rb") as source, os.fdopen(writing, "wb", buffering=0) as sink:
-        tables = read_pipe(source, numeric=["u"])
-        sink.write(b"u\n1\n2")
-        assert next(tables).numbers(["u"]).tolist() == [[1]]
-        sink.write(b"5\n3\n")
-        assert next(tables).numbers(["u"]).tolist() == [[25], [3]]
-        sink.write(b"a,b\n")
-        with pytest.raises(ValueError, match="no column 'u'"):
-            next(read_pipe(source, numeric=["u"]))
-
-
-def test_pipe_edges():
-    (table,) = read_pipe(io.BytesIO(b"time,u\n"), numeric=["u"])
-    assert (table.numbers(["u"]).shape, table.time_columns) == ((0, 1), ("time",))
-    with pytest.raises(ValueError, match="is empty"):
-        next(read_pipe(io.BytesIO()))
-    with pytest.raises(ValueError, match="line 2: longer than the limit"):
-        list(read_pipe(io.BytesIO(b"u\n" + b"1" * (MAX_LINE_BYTES + 1))))

@@ -1,14 +1,16 @@
 """The command `eval`."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
 from streamrk.cli import options as shared
 from streamrk.cli.report import show
 from streamrk.io import plots
+from streamrk.io.outputs import check_outputs
 from streamrk.io.predictions import group_column
-from streamrk.io.tables import read_table
+from streamrk.io.tables import TableFile, read_table
 from streamrk.model.model import Model, load
 
 
@@ -16,7 +18,11 @@ def register(commands: Any) -> None:
     parser = shared.add_command(commands, "eval", evaluate, "eval plant.msgpack test.csv --plot errors.png")
     parser.add_argument("model", metavar="MODEL", help=shared.MODEL_HELP)
     parser.add_argument(
-        "data", nargs="+", type=Path, metavar="DATA", help="tables, or folders of audio with label files"
+        "data",
+        nargs="+",
+        type=Path,
+        metavar="DATA",
+        help="tables, - for a pipe, or folders of audio with label files",
     )
     parser.add_argument("--json", action="store_true", help="print JSON, with errors as fractions")
     parser.add_argument(
@@ -45,37 +51,43 @@ def register(commands: Any) -> None:
 
 def evaluate(options: argparse.Namespace) -> None:
     """Measure a model's error on labelled data."""
-    from streamrk.train.evaluation import Regression
     from streamrk.train.parallel import on_cluster
 
-    shared.check_destination(options.plot, [options.model, *options.data])
+    check_outputs([sys.stdout, options.plot], [options.model, *options.data])
     model, figure = load(options.model), options.plot and plots.new_figure(options.plot)
     model = shared.fully_monitored(model, options.interval)
     with on_cluster(options.scheduler):
-        score = _score(model, options)
+        score = (_score_audio if model.sample_rate or options.timit else _score_tables)(model, options)
     show(score.figures(), options.json)
     if figure:
-        if isinstance(score, Regression):
-            plots.draw_regression(
-                figure, score.targets, score.truth, score.predicted, score.intervals, score.novel
-            )
-        else:
+        if model.labels:
             plots.draw_confusion(figure, score.labels, score.confusion)
-        figure.savefig(options.plot)
+        else:
+            plots.draw_regression(figure, score.targets, score.traces)
+        plots.save(figure, options.plot)
 
 
-def _score(model: Model, options: argparse.Namespace) -> Any:
+def _score_audio(model: Model, options: argparse.Namespace) -> Any:
     from streamrk.io.corpus import find_recordings
-    from streamrk.train.evaluation import evaluate_audio, evaluate_tables
+    from streamrk.train.evaluation import evaluate_audio
 
     if options.timit:
         from streamrk.train.audio import timit
 
-        return evaluate_audio(
-            model, [each for folder in options.data for each in timit.find_split(folder, "test")]
-        )
-    if model.sample_rate:
-        return evaluate_audio(model, find_recordings(options.data, tier=options.tier))
-    tables = [read_table(path, missing=options.missing) for path in options.data]
+        recordings = [each for folder in options.data for each in timit.find_split(folder, "test")]
+    else:
+        recordings = find_recordings(options.data, tier=options.tier)
+    check_outputs(
+        [sys.stdout, options.plot], [path for each in recordings for path in (each.audio, each.labels)]
+    )
+    return evaluate_audio(model, recordings)
+
+
+def _score_tables(model: Model, options: argparse.Namespace) -> Any:
+    from streamrk.train.table_scores import evaluate_tables
+
+    # A cluster's workers need not see these files, so they are sent whole tables.
+    read: Any = read_table if options.scheduler else TableFile
+    tables = [read(path, missing=options.missing) for path in options.data]
     group = group_column(model, tables[0].names, options.group)
     return evaluate_tables(model, tables, group, options.warm_up, options.ignore_time)

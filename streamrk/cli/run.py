@@ -4,26 +4,23 @@ import argparse
 import contextlib
 import hashlib
 import io
-import itertools
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
-
 from streamrk.cli import options as shared
-from streamrk.frontend.samples import mono
 from streamrk.io import plots
-from streamrk.io.audio import open_audio
 from streamrk.io.checkpoints import Checkpoint
 from streamrk.io.jobs import AudioJob, FileJob, Job, PipeJob
-from streamrk.io.predictions import Predictor, group_column
+from streamrk.io.outputs import check_outputs, opened
+from streamrk.io.predictions import Predictor, group_column, sizes_of
 from streamrk.io.results import ROW_FORMATS
 from streamrk.io.rows import RowWriter
-from streamrk.io.tables import read_table
-from streamrk.io.tables.pipe import PipeReader, line_batches
+from streamrk.io.tables import TableFile
+from streamrk.io.tables.files import is_plain
+from streamrk.io.tables.pipe import PipeReader, arrivals
 from streamrk.model.model import Model, load
 from streamrk.speech.labeller import Labeller
 
@@ -89,10 +86,9 @@ def register(commands: Any) -> None:
 
 def run(options: argparse.Namespace) -> None:
     """Run a model on a file, or on a pipe as its rows arrive."""
-    for destination in options.output, options.plot, options.checkpoint:
-        shared.check_destination(
-            destination, [options.model, "/dev/stdin" if options.input == "-" else options.input]
-        )
+    check_outputs(
+        [options.output or sys.stdout, options.plot, options.checkpoint], [options.model, options.input]
+    )
     plain = load(options.model)
     model = shared.monitored(plain, options.interval, options.novelty)
     if options.live and not (options.checkpoint and options.input == "-" and not model.sample_rate):
@@ -108,9 +104,9 @@ def _checkpoint(model: Model, options: argparse.Namespace) -> Any:
         raise ValueError("--checkpoint needs an output file, -o FILE, in csv or jsonl")
     run = {"model": model.checksum.hex(), "input": "a stream", "--format": shared.output_format(options)}
     run |= {f"--{name.replace('_', '-')}": getattr(options, name) for name in _SHAPING.split()}
-    # Audio and pipes are compared as they are replayed. A table file is understood only as a whole.
+    # Audio and pipes are compared as they are replayed. A table file is judged by more than the rows so far.
     if options.input != "-" and not model.sample_rate:
-        if Path(options.input).exists() and not Path(options.input).is_file():
+        if Path(options.input).exists() and not is_plain(options.input):
             raise ValueError(f"{options.input} cannot be read twice: with --checkpoint, give a pipe as -")
         with Path(options.input).open("rb") as file:
             run["input"] = hashlib.file_digest(file, "sha256").hexdigest()
@@ -126,62 +122,46 @@ def _run_table(model: Model, options: argparse.Namespace, checkpoint: Checkpoint
         )
     is_pipe = options.input == "-"
 
-    def predictor(names: Iterable[str]) -> Predictor:
-        group = group_column(model, names, options.group)
-        return Predictor(model, group, options.ignore_time, log.warning if is_pipe else None, options.warm_up)
+    def predictor(names: Iterable[str], tables: Iterable[Any] = ()) -> Predictor:
+        group, on_refusal = group_column(model, names, options.group), log.warning if is_pipe else None
+        return Predictor(
+            model, group, options.ignore_time, on_refusal, options.warm_up, sizes_of(tables, group)
+        )
 
     job: Job
     if is_pipe:
-        model.streams()  # compile before the first row arrives
-        batches = line_batches(cast(io.BufferedReader, sys.stdin.buffer))
+        predictor([model.group])  # compile before the first row arrives
+        batches = arrivals(cast(io.BufferedReader, sys.stdin.buffer))
         reader = PipeReader(options.missing, model.inputs, log.warning)
         job = PipeJob(batches, reader, predictor, options.probabilities, options.live)
     else:
-        table = read_table(options.input, missing=options.missing)
-        job = FileJob(table, predictor(table.names), options.probabilities)
+        tables = TableFile(options.input, missing=options.missing)
+        job = FileJob(tables, predictor(tables.names, tables), options.probabilities)
     format: Any = "jsonl" if shared.output_format(options) == "jsonl" else "csv"
     if checkpoint:
         job.write(checkpoint, format)
         return
-    # Work comes before the output is opened, so that a refused input leaves an old file as it was.
-    blocks = job.blocks()
-    ready = list(itertools.islice(blocks, 1 if is_pipe else None))
-    with shared.opened(options.output) as stream:
+    with opened(options.output, live=not is_plain(options.input)) as stream:
         writer = RowWriter(stream, format)
-        for columns in itertools.chain(ready, blocks):
+        for columns in job.blocks():
             writer.write(columns)
 
 
 def _run_audio(model: Model, options: argparse.Namespace, checkpoint: Checkpoint | None) -> None:
+    from streamrk.io.audio import open_audio
+
     output, figure = shared.audio_output(options, model), options.plot and plots.new_figure(options.plot)
-    opening: list[np.ndarray] = [np.empty((0, 1))]
     with open_audio(options.input, raw_rate=options.raw_rate) as audio:
-        labeller = Labeller(model, audio.rate)
-
-        def blocks() -> Iterator[np.ndarray]:
-            samples = 0
-            for block in audio.blocks():
-                if figure and samples < plots.MAX_SECONDS * audio.rate:
-                    opening.append(mono(block))
-                    samples += len(block)
-                yield block
-
+        labeller, opening = Labeller(model, audio.rate), plots.Opening(audio.rate)
+        blocks = opening.hearing(audio.blocks()) if figure else audio.blocks()
         if checkpoint:
-            AudioJob(blocks(), model, audio.rate, output).write(checkpoint, output.format)
+            AudioJob(blocks, model, audio.rate, output).write(checkpoint, output.format)
+            if figure:  # a resumed run skips what it has labelled
+                opening.updates = list(labeller.run(opening.blocks))
         else:
-            with shared.opened(options.output) as stream:
-                output.write(labeller.run(blocks()), stream, options.input)
+            updates = opening.noting(labeller.run(blocks)) if figure else labeller.run(blocks)
+            with opened(options.output, live=not is_plain(options.input)) as stream:
+                output.write(updates, stream, options.input)
     if figure:
-        samples = np.concatenate(opening)[: plots.MAX_SECONDS * audio.rate, 0]
-        times, _, probabilities, segments, *_ = zip(*labeller.run([samples]), strict=True)
-        named = [each._replace(label=output.name(each.label)) for each in itertools.chain(*segments)]
-        plots.draw_recording(
-            figure,
-            samples,
-            audio.rate,
-            list(map(output.name, model.labels)),
-            np.concatenate(times),
-            np.concatenate(probabilities),
-            named,
-        )
-        figure.savefig(options.plot)
+        opening.draw(figure, model.labels, output.name)
+        plots.save(figure, options.plot)

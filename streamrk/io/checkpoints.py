@@ -18,8 +18,10 @@ from typing import Any, BinaryIO, TextIO
 import numpy as np
 
 from streamrk.engine.stage import require
+from streamrk.io.outputs import naming
 from streamrk.model import document
 
+_VERSION = 2  # of what the jobs save
 _LENGTH_BYTES = 8
 _READ_BYTES = 1 << 20
 _WORK_TO_SAVING = 9  # a large state is saved less often, so that saving takes at most a tenth of the time
@@ -30,10 +32,13 @@ class Checkpoint:
 
     def __init__(self, path: Path, output: Path, run: dict[str, Any], seconds: float) -> None:
         """`run` names all that must be the same to resume. `seconds` is the time between saves."""
-        require(path.resolve() != output.resolve(), "the checkpoint and the output need a file each")
         for each in path, output:
             require(each.is_file() or not each.exists(), f"{each} is not a plain file, as a checkpoint needs")
-        self._path, self._output, self._run = path, output, json.loads(json.dumps(run))
+        self._path, self.output, self._run = (
+            path,
+            output,
+            json.loads(json.dumps({"version of streamrk": _VERSION} | run)),
+        )
         self._seconds, self._due = seconds, time.monotonic() + seconds
         self._file = _locked(output) if output.exists() else None
         self._written = self._crc = 0
@@ -50,7 +55,7 @@ class Checkpoint:
     def refusal(self, cause: str) -> ValueError:
         return ValueError(
             f"cannot resume from {self._path}: {cause}. Nothing was changed; "
-            f"to start again and replace {self._output}, remove it or name another checkpoint"
+            f"to start again and replace {self.output}, remove it or name another checkpoint"
         )
 
     @contextlib.contextmanager
@@ -60,7 +65,7 @@ class Checkpoint:
             yield
             self._replace(self._sealed, [*self.journal, batch])
             return
-        with self._path.open("ab") as file:
+        with naming(self._path), self._path.open("ab") as file:
             size = file.tell()
             file.write(_line(batch))
         try:
@@ -71,7 +76,7 @@ class Checkpoint:
 
     def open(self) -> TextIO:
         """The output, cut back to what the saved state had made."""
-        self._file = self._file or _locked(self._output)
+        self._file = self._file or _locked(self.output)
         document.remove_drafts(self._path)
         self._file.truncate(self._written)
         self._file.seek(self._written)
@@ -106,7 +111,7 @@ class Checkpoint:
         require(
             not self._written
             or (self._file and self._checked(0, self._written, 0) == (self._written, self._crc)),
-            f"{self._output} no longer holds the output that went with it",
+            f"{self.output} no longer holds the output that went with it",
         )
         try:
             # A crash can tear the last line. That batch had no output yet.

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from streamrk.io.checkpoints import Checkpoint
+from streamrk.io.outputs import naming
 from streamrk.io.predictions import Predicted, Predictor
 from streamrk.io.results import AudioOutput
 from streamrk.io.rows import RowWriter
-from streamrk.io.sensors import Rows
 from streamrk.io.tables import Table
-from streamrk.io.tables.pipe import Lines, PipeReader
+from streamrk.io.tables.pipe import PipeReader
 from streamrk.model.model import Model
 from streamrk.speech.labeller import Labeller
 
-STEP_ROWS = 16_384
+_EARLY_ITEMS = 64
 
 Blocks = list[dict[str, Any]]  # of output rows, as columns
 
@@ -41,7 +41,7 @@ class Job:
     def write(self, checkpoint: Checkpoint, format: Any) -> None:
         steps = self.steps(checkpoint)
         first = next(steps, [])
-        with checkpoint.open() as stream:
+        with naming(checkpoint.output), checkpoint.open() as stream:
             writer = RowWriter(stream, format, header=stream.tell() == 0)
             for blocks in itertools.chain([first], steps):
                 for columns in blocks:
@@ -59,38 +59,41 @@ def _columns(predictor: Predictor, results: list[Predicted], probabilities: bool
 
 
 class FileJob(Job):
-    def __init__(self, table: Table, predictor: Predictor, probabilities: bool) -> None:
-        self._table, self._predictor, self._probabilities = table, predictor, probabilities
+    def __init__(self, tables: Iterable[Table], predictor: Predictor, probabilities: bool) -> None:
+        self._tables, self._predictor, self._probabilities = tables, predictor, probabilities
+        self._settled: dict[str, Any] = {}
 
     def steps(self, checkpoint: Checkpoint | None) -> Iterator[Blocks]:
-        table, predictor = self._table, self._predictor
-        rows, measured = predictor.read(table, whole=True)
+        predictor, settled, passed = self._predictor, {}, 0
         if checkpoint and checkpoint.state:
-            predictor.restore(checkpoint.state)
-        # With no row left there is still one step, which gives an empty table its header.
-        for start in range(predictor.done, len(table), STEP_ROWS) or [len(table)]:
-            part = slice(start, start + STEP_ROWS)
-            known = None if measured is None else measured[part]
-            results = predictor.push(table[part], Rows(*(each[part] for each in rows)), known)
-            yield _columns(predictor, results, self._probabilities)
+            settled, saved = checkpoint.state
+            predictor.restore(saved)
+        for number, table in enumerate(self._tables):
+            if not number:
+                self._settled = table.settled
+                self._settled.update(settled)
+            seen, passed = predictor.done - passed, passed + len(table)
+            # The first step is never left out, as it gives an empty table its header.
+            if seen < len(table) or not number:
+                yield _columns(predictor, predictor.push(table[seen:]), self._probabilities)
 
     def finish(self) -> Blocks:
         return _columns(self._predictor, self._predictor.finish(), self._probabilities)
 
     def snapshot(self) -> Any:
-        return self._predictor.snapshot()
+        return [self._settled, self._predictor.snapshot()]
 
 
 class _Tally:
-    """Recognises the lines or samples so far when they are replayed."""
+    """Recognises the text or samples so far when they are replayed."""
 
     def __init__(self, as_bytes: Callable[[Any], bytes]) -> None:
         self._as_bytes = as_bytes
-        # (count, CRC): after the second item, so that another input shows at once, and after the latest.
+        # (count, CRC): after the first few items, so that another input shows at once, and after the latest.
         self.marks = [(0, 0), (0, 0)]
 
     def add(self, block: Any) -> None:
-        early = max(2 - self.marks[1][0], 0)
+        early = max(_EARLY_ITEMS - self.marks[1][0], 0)
         if early:
             self.marks = [self._moved(self.marks[1], block[:early])] * 2
         self.marks[1] = self._moved(self.marks[1], block[early:])
@@ -118,7 +121,7 @@ class PipeJob(Job):
 
     def __init__(
         self,
-        batches: Iterator[Lines],
+        batches: Iterator[str],
         reader: PipeReader,
         predictor_for: Callable[[Iterable[str]], Predictor],
         probabilities: bool,
@@ -127,7 +130,7 @@ class PipeJob(Job):
         self._batches, self._reader, self._predictor_for = batches, reader, predictor_for
         self._probabilities, self._live = probabilities, live
         self._predictor: Predictor | None = None
-        self._tally = _Tally(lambda lines: "".join(text + "\n" for _, text in lines).encode())
+        self._tally = _Tally(str.encode)
 
     def steps(self, checkpoint: Checkpoint | None) -> Iterator[Blocks]:
         if checkpoint is None:
@@ -156,8 +159,8 @@ class PipeJob(Job):
         if checkpoint.state:
             self._tally.marks, reader, predictor = checkpoint.state
             self._reader.restore(reader)
-            if predictor:
-                self._predictor = self._predictor_for(self._reader.table([]).names)
+            if predictor and self._reader.head is not None:
+                self._predictor = self._predictor_for(self._reader.head.names)
                 self._predictor.restore(predictor)
         blocks = []
         for lines in checkpoint.journal:
@@ -177,13 +180,13 @@ class PipeJob(Job):
             )
         return blocks
 
-    def _take(self, lines: Lines) -> Blocks:
+    def _take(self, lines: str) -> Blocks:
         table = self._reader.table(lines)
-        return self._predict(table) if len(table) else []
+        return [] if table is None else self._predict(table)
 
     def _predict(self, table: Table) -> Blocks:
         predictor = self._predictor = self._predictor or self._predictor_for(table.names)
-        return _columns(predictor, predictor.push(table, *predictor.read(table)), self._probabilities)
+        return _columns(predictor, predictor.push(table), self._probabilities)
 
 
 class AudioJob(Job):

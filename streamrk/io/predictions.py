@@ -1,16 +1,19 @@
 """A sensor model run over tables: one output row for each input row, in order."""
 
+import functools
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamrk.engine.stage import members
 from streamrk.io.rows import probability_columns
-from streamrk.io.sensors import Rows, Sequencer
-from streamrk.io.tables import Table
+from streamrk.io.sensors import Rows, Sequencer, group_sizes
+from streamrk.io.tables import Table, TableFile
+from streamrk.io.tables.table import folded
+from streamrk.io.turns import InTurn
 from streamrk.model.model import Model
 from streamrk.model.slots import TooManyStreams
 from streamrk.model.streams import RefusedStream
@@ -18,47 +21,66 @@ from streamrk.model.streams import RefusedStream
 _ENDS_AT_ONCE = 256  # sequences that have ended and still hold a state
 
 
-@dataclass
-class Predicted:
+class Predicted(NamedTuple):
     """A table, and the model's outputs for its rows: NaN where there is none."""
 
     table: Table
     outputs: np.ndarray
-    held: np.ndarray  # rows in which an empty input cell held its last value
+    frames: np.ndarray  # as in Rows
+    held: np.ndarray  # 1 where an empty input cell held its last value
     warming: np.ndarray  # rows of the warm-up
     sequences: np.ndarray  # as in Rows
+    ended: np.ndarray  # the sequences that have no rows in later tables, as far as is known
     waiting: np.ndarray  # rows whose outputs the look-ahead still holds
 
     def columns(self, model: Model, group: str = "", probabilities: bool = False) -> dict[str, Any]:
-        passed = [name for name in self.table.time_columns if name not in model.inputs]
-        passed += [self.table.find(group)] if group else []
-        targets = {target.casefold() for target in model.targets}
-        columns: dict[str, Any] = {
-            name: self.table.text(name) for name in passed if name.casefold() not in targets
-        }
-        outputs, extras = np.hsplit(self.outputs, [len(model.labels or model.targets)])
-        if not model.labels:
-            columns |= zip(model.targets, outputs.T, strict=True)
-        else:
-            best = np.where(np.isnan(outputs[:, 0]), -1, outputs.argmax(axis=1))
+        table, outputs = self.table, self.outputs
+        passed = _passed(table.time_columns, group and table.find(group), model.inputs, model.targets)
+        columns: dict[str, Any] = {name: table.text(name) for name in passed}
+        if model.labels:
+            chances = outputs[:, : len(model.labels)]
+            best = np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))
             columns[model.targets[0]] = np.array([*model.labels, None], object)[best]
             if probabilities:
-                columns |= probability_columns(model.labels, outputs)
-        columns |= zip(model.extras, extras.T, strict=True)
-        return columns | {"held" if "held" not in columns else "input_held": self.held.astype(int)}
+                columns |= probability_columns(model.labels, chances)
+        for place, name in enumerate(model.outputs):
+            if place >= len(model.labels):
+                columns[_unused(name, columns)] = outputs[:, place]
+        columns[_unused("held", columns)] = self.held
+        return columns
+
+
+@functools.lru_cache(maxsize=16)
+def _passed(
+    times: tuple[str, ...], group: str, inputs: tuple[str, ...], targets: tuple[str, ...]
+) -> list[str]:
+    """The columns that are copied to the output."""
+    read, predicted = (set(map(folded, names)) for names in (inputs, targets))
+    names = [name for name in times if folded(name) not in read] + [group] * bool(group)
+    return [name for name in names if folded(name) not in predicted]
+
+
+def _unused(name: str, columns: dict[str, Any]) -> str:
+    return _unused(f"input_{name}", columns) if name in columns else name
 
 
 def group_column(model: Model, names: Iterable[str], chosen: str | None) -> str:
     """The chosen column, where "" is none. By default the model's own, if it is among `names`."""
     if chosen is not None:
         return chosen
-    return model.group if model.group.casefold() in map(str.casefold, names) else ""
+    return model.group if folded(model.group) in map(folded, names) else ""
+
+
+def sizes_of(tables: Iterable[Table], group: str) -> np.ndarray | None:
+    """`group_sizes`, if the tables can be read twice. A group then gives up its state at its last row."""
+    twice = isinstance(tables, list) or (isinstance(tables, TableFile) and tables.is_plain)
+    return group_sizes(tables, group) if group and twice else None
 
 
 class Predictor:
     """Runs a model over one file or pipe, with a stream for each sequence in it.
 
-    With `on_refusal`, a row that the model refuses is reported there and left without an output.
+    With `on_refusal`, the input is live: a row that the model refuses is reported there and has no output.
     The targets of each group's first `warm_up` rows set the state of a model with feedback.
     """
 
@@ -69,40 +91,34 @@ class Predictor:
         ignore_time: bool = False,
         on_refusal: Callable[[str], None] | None = None,
         warm_up: int = 0,
+        sizes: np.ndarray | None = None,
     ) -> None:
         self.model, self.group, self._on_refusal, self._warm_up = model, group, on_refusal, warm_up
-        self._sequencer = Sequencer(model.inputs, group, 0.0 if ignore_time else model.period)
-        self._streams, self._looks_ahead = model.streams(), model.lookahead > 0
+        period = 0.0 if ignore_time else model.period
+        self._sequencer = Sequencer(model.inputs, group, period, sizes, live=on_refusal is not None)
+        self._streams: Any = model.streams() if group else InTurn(model)
+        self._looks_ahead = model.lookahead > 0
+        # A forecaster has its targets among its inputs, and those that it predicts have not come yet.
+        self._is_guided = warm_up and model.has_feedback and not (model.horizon or model.labels)
         self._pending: deque[Predicted] = deque()
         self._owed: dict[int, deque[tuple[Predicted, np.ndarray]]] = {}  # the waiting rows, by sequence
         self.done = 0  # rows pushed
 
-    def read(self, table: Table, whole: bool = False) -> tuple[Rows, np.ndarray | None]:
-        """The table's rows, and the targets that they may show to the model."""
-        rows, model = self._sequencer.read(table, whole), self.model
-        warming = rows.ages < self._warm_up
-        # A forecaster has its targets among its inputs, and those that it predicts have not come yet.
-        if not (model.has_feedback and warming.any()) or model.horizon or model.labels:
-            return rows, None
-        try:
-            names = list(map(table.find, model.targets))
-        except ValueError as error:
-            raise ValueError(f"a warm-up needs the targets, but {error}") from None
-        return rows, table.numbers(names, warming, self._on_refusal)
-
-    def push(self, table: Table, rows: Rows, measured: np.ndarray | None) -> list[Predicted]:
-        """Take what `read` gave, or its next part. Gives each table back once all its rows have outputs."""
-        outputs, warming = np.full((len(table), len(self.model.outputs)), np.nan), rows.ages < self._warm_up
-        result = Predicted(table, outputs, rows.held, warming, rows.sequences, np.zeros(len(table), bool))
-        cuts = np.flatnonzero(rows.ends >= 0)[_ENDS_AT_ONCE::_ENDS_AT_ONCE].tolist()
-        for start, stop in zip([0, *cuts], [*cuts, len(table)], strict=True):
-            places, ends = start + np.flatnonzero(rows.sequences[start:stop] >= 0), rows.ends[start:stop]
-            if measured is not None:
-                self._advance(result, places[warming[places]], rows.frames, measured)
-                places = places[~warming[places]]
-            self._advance(result, places, rows.frames, None)
-            self._end(ends[ends >= 0].tolist())
-        self.done += len(table)
+    def push(self, table: Table) -> list[Predicted]:
+        """Gives each table back once all its rows have outputs."""
+        rows, count = self._sequencer.read(table), len(table)
+        warming, waiting = rows.ages < self._warm_up, np.zeros(count, bool)
+        measured = self._measured(table, warming) if self._is_guided and np.count_nonzero(warming) else None
+        outputs = self._plainly(rows) if measured is None else None
+        given = np.full((count, len(self.model.outputs)), np.nan) if outputs is None else outputs
+        result = Predicted(
+            table, given, rows.frames, rows.held, warming, rows.sequences, rows.ends[:, 1], waiting
+        )
+        if outputs is None:
+            self._carefully(result, rows, measured)
+        self.done += count
+        if not self._looks_ahead:
+            return [result]
         self._pending.append(result)
         return self._finished()
 
@@ -112,7 +128,7 @@ class Predictor:
 
     def snapshot(self) -> Any:
         pending = []
-        for table, *arrays in (vars(each).values() for each in self._pending):
+        for table, *arrays in self._pending:
             shown = [*table.time_columns, *([table.find(self.group)] if self.group else [])]
             pending.append([{name: table.text(name) for name in shown}, table.time_columns, arrays])
         streams = [[sequence, self._streams.snapshot(sequence)] for sequence in self._streams]
@@ -124,10 +140,38 @@ class Predictor:
         for sequence, state in streams:
             self._streams.add(sequence, state)
         for cells, time_columns, arrays in pending:
-            table = Table("", cells, range(len(arrays[0])), _time_columns=tuple(time_columns))
+            table = Table("", cells, range(len(arrays[0])))
+            table.time_columns = tuple(time_columns)
             self._pending.append(result := Predicted(table, *map(np.array, arrays)))
             for sequence, places in _by_sequence(result, np.flatnonzero(result.waiting)).items():
                 self._owed.setdefault(sequence, deque()).append((result, places))
+
+    def _measured(self, table: Table, warming: np.ndarray) -> np.ndarray:
+        try:
+            names = list(map(table.find, self.model.targets))
+        except ValueError as error:
+            raise ValueError(f"a warm-up needs the targets, but {error}") from None
+        return table.numbers(names, warming, self._on_refusal)
+
+    def _plainly(self, rows: Rows) -> np.ndarray | None:
+        """The outputs in one call, if nothing starts afresh, waits or is refused."""
+        if self._looks_ahead or len(rows.ends) or not (rows.are_usable and len(rows.frames)):
+            return None
+        try:
+            return self._streams.step(rows.sequences, rows.frames, None)
+        except (RefusedStream, TooManyStreams):
+            return None
+
+    def _carefully(self, result: Predicted, rows: Rows, measured: np.ndarray | None) -> None:
+        at, ends = rows.ends.T
+        cuts = (at[_ENDS_AT_ONCE::_ENDS_AT_ONCE] if self.group else at).tolist()
+        for start, stop in itertools.pairwise([0, *cuts, len(rows.frames)]):
+            places = start + np.flatnonzero(rows.sequences[start:stop] >= 0)
+            if measured is not None:
+                self._advance(result, places[result.warming[places]], rows.frames, measured)
+                places = places[~result.warming[places]]
+            self._advance(result, places, rows.frames, None)
+            self._end(ends[at.searchsorted(start) : at.searchsorted(stop)].tolist())
 
     def _advance(
         self, result: Predicted, places: np.ndarray, frames: np.ndarray, measured: np.ndarray | None
@@ -205,8 +249,7 @@ def predict_tables(
     warm_up: int = 0,
 ) -> Iterator[Predicted]:
     """A `Predictor` over the tables of one file or pipe: one result for each."""
-    predictor = Predictor(model, group, ignore_time, on_refusal, warm_up)
-    whole = isinstance(tables, list) and len(tables) == 1
+    predictor = Predictor(model, group, ignore_time, on_refusal, warm_up, sizes_of(tables, group))
     for table in tables:
-        yield from predictor.push(table, *predictor.read(table, whole))
+        yield from predictor.push(table)
     yield from predictor.finish()

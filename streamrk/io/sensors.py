@@ -1,12 +1,13 @@
 """Table rows as the sequences that a model sees: by group, unbroken in time, with holes filled."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrk.engine.stage import members, require
+from streamrk.engine.jit import compiled, inlined
+from streamrk.engine.stage import members
 from streamrk.io.tables import Table
 from streamrk.io.tables.times import DAY
 from streamrk.model.streams import MAX_STREAMS
@@ -17,18 +18,20 @@ _JUMP = 1.75  # periods: more than jitter, and less than one lost row
 _PERIOD_TOLERANCE = 0.2
 _STEPS_TO_JUDGE = 8
 _MOST_WARNINGS = 20
+_NO_TIMES = np.empty((0, 2))
 
 
 class Rows(NamedTuple):
     """What each row of a table is to a model."""
 
     frames: np.ndarray  # with the last value held in each empty cell
-    held: np.ndarray  # whether it had an empty cell
+    held: np.ndarray  # 1 if it had an empty cell
     sequences: (
         np.ndarray
     )  # one number for rows that follow each other unbroken; -1 before a column's first value
-    ends: np.ndarray  # a sequence that is now known to have no more rows, or -1
     ages: np.ndarray  # the rows that its group had before it
+    ends: np.ndarray  # (n, 2): a row, and a sequence that is known from there on to have no more
+    are_usable: bool  # whether every row is in a sequence
 
 
 class Piece(NamedTuple):
@@ -39,11 +42,23 @@ class Piece(NamedTuple):
 
 
 def _group_numbers(table: Table, group: str, known: dict[str | None, int]) -> np.ndarray:
-    keys = table.text(group) if group else [None]
+    if not group:
+        return np.zeros(len(table), np.int64)
+    keys = table.text(group)
     for key in dict.fromkeys(keys):
         known.setdefault(key, len(known))
-    require(len(known) <= MAX_STREAMS, f"{table.source} has over {MAX_STREAMS:,} values of {group!r}")
-    return np.broadcast_to(np.fromiter(map(known.__getitem__, keys), np.int64), len(table))
+    if len(known) > MAX_STREAMS:
+        raise ValueError(f"{table.source} has over {MAX_STREAMS:,} values of {group!r}")
+    return np.fromiter(map(known.__getitem__, keys), np.int64, len(keys))
+
+
+def group_sizes(tables: Iterable[Table], group: str) -> np.ndarray:
+    """The rows of each group of an input, in the order in which the groups appear."""
+    known: dict[str | None, int] = {}
+    sizes = np.zeros(MAX_STREAMS, np.int64)
+    for table in tables:
+        np.add.at(sizes, _group_numbers(table, group, known), 1)
+    return sizes[: len(known)].copy()
 
 
 def sampling_period(table: Table, group: str = "") -> float:
@@ -65,7 +80,8 @@ def periods_differ(period: float, trained: float) -> bool:
     return bool(period and trained and abs(period / trained - 1) > _PERIOD_TOLERANCE)
 
 
-def are_jumps(steps: np.ndarray, period: float) -> np.ndarray:
+@inlined
+def are_jumps(steps: Any, period: float) -> Any:
     return (steps > _JUMP * period) | (steps < -period)
 
 
@@ -81,54 +97,44 @@ class _Tracks(NamedTuple):
     """What is remembered of each group."""
 
     last: np.ndarray  # its latest value in each column
-    time: np.ndarray
-    sequence: np.ndarray
-    rows: np.ndarray
-    steps: np.ndarray  # of its first steps in time: how many there were, were too long, and were too short
+    time: np.ndarray  # as in `Table.possible_seconds`
+    counts: np.ndarray
 
     @classmethod
     def new(cls, groups: int, channels: int) -> "_Tracks":
-        counts = np.full(groups, -1), np.zeros(groups, np.int64), np.zeros((groups, 3), np.int64)
-        return cls(np.full((groups, channels), np.nan), np.full(groups, np.nan), *counts)
+        counts = np.zeros((groups, 5), np.int64)
+        counts[:, _SEQUENCE] = -1
+        return cls(np.full((groups, channels), np.nan), np.full((groups, 2), np.nan), counts)
 
 
-class _Runs:
-    """A table's rows sorted by group, so that all groups are worked on at once."""
-
-    def __init__(self, groups: np.ndarray) -> None:
-        self.order, self.places = np.argsort(groups, kind="stable"), np.arange(len(groups))
-        self.groups = groups[self.order]
-        edges = np.ones(len(groups) + 1, bool)
-        edges[1:-1] = self.groups[1:] != self.groups[:-1]
-        self.first, self.last = edges[:-1], edges[1:]
-        self.starts = np.maximum.accumulate(self.places * self.first)
-
-    def before(self, values: np.ndarray, remembered: np.ndarray) -> np.ndarray:
-        """For each row, the value in its group's row before."""
-        return np.where(self.first, remembered[self.groups], values[self.places - 1])
-
-    def latest(self, values: np.ndarray, given: np.ndarray, remembered: np.ndarray) -> np.ndarray:
-        """For each row, the value in its group's latest row that is `given`."""
-        places = np.maximum.accumulate(np.where(given, self.places, -1))
-        return np.where(places >= self.starts, values[places], remembered[self.groups])
-
-    def remember(self, values: np.ndarray, remembered: np.ndarray) -> None:
-        remembered[self.groups[self.last]] = values[self.last]
-
-    def unsorted(self, values: np.ndarray) -> np.ndarray:
-        restored = np.empty_like(values)
-        restored[self.order] = values
-        return restored
+# The counts: its sequence, its rows, its steps in time, and those of them that were too long or too short.
+_SEQUENCE, _ROWS, _STEPS, _LONG, _SHORT = range(5)
 
 
 class Sequencer:
-    """Finds the sequences in one file or pipe. Rows before a column's first value are in none."""
+    """Finds the sequences in one file or pipe. Rows before a column's first value are in none.
 
-    def __init__(self, inputs: Sequence[str], group: str = "", period: float = 0.0) -> None:
-        self._inputs, self._group, self._period = inputs, group, period
+    A sequence ends where its group's next one starts, or at the group's last row if its `sizes` are known.
+    A group whose steps in time mostly show another period is refused: in a file, once all the rows at hand
+    are counted, and on a `live` pipe at the row that puts it beyond doubt.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[str],
+        group: str = "",
+        period: float = 0.0,
+        sizes: np.ndarray | None = None,
+        live: bool = False,
+    ) -> None:
+        self._inputs, self._group, self._period, self._live = inputs, group, float(period), live
+        self._sizes = np.empty(0, np.int64) if sizes is None else sizes
         self._numbers: dict[str | None, int] = {}
-        self._tracks = _Tracks.new(0, len(inputs))
+        self._tracks = _Tracks.new(1, len(inputs))
         self._sequences = self._warnings = 0
+        self._follow(
+            np.empty(0, np.int64), np.empty((0, len(inputs))), _NO_TIMES
+        )  # compile before a row waits
 
     def pieces(self, table: Table) -> Iterator[Piece]:
         rows = self.read(table)
@@ -136,87 +142,70 @@ class Sequencer:
             Piece(own, rows.frames[own]) for own in members(rows.sequences) if rows.sequences[own[0]] >= 0
         )
 
-    def read(self, table: Table, whole: bool = False) -> Rows:
-        """A sequence ends where its group's next one starts, or at its last row in a `whole` input."""
-        numbers, runs = table.numbers(self._inputs), _Runs(_group_numbers(table, self._group, self._numbers))
-        if joined := len(self._numbers) - len(self._tracks.time):
-            both = zip(self._tracks, _Tracks.new(joined, len(self._inputs)), strict=True)
+    def read(self, table: Table) -> Rows:
+        frames, groups = table.numbers(self._inputs), _group_numbers(table, self._group, self._numbers)
+        if len(self._numbers) > len(self._tracks.time):
+            both = zip(self._tracks, _Tracks.new(len(self._numbers), len(self._inputs)), strict=True)
             self._tracks = _Tracks(*map(np.concatenate, both))
-        tracks, frames = self._tracks, numbers[runs.order]
-        empty = np.isnan(frames)
-        for column in np.flatnonzero(empty.any(axis=0)):
-            frames[:, column] = runs.latest(frames[:, column], ~empty[:, column], tracks.last[:, column])
-        usable = ~np.isnan(frames).any(axis=1)
-        unstarted = np.where(runs.first, tracks.sequence[runs.groups] < 0, ~usable[runs.places - 1])
-        fresh = usable & (unstarted | self._jumps(table, runs))
-        sequences = runs.latest(self._sequences + np.cumsum(fresh) - 1, fresh, tracks.sequence)
-        if whole:
-            ends = np.where(runs.last | np.roll(fresh, -1), sequences, -1)
-        else:
-            ends = np.where(fresh, runs.before(sequences, tracks.sequence), -1)
-        ages = tracks.rows[runs.groups] + runs.places - runs.starts
-        self._sequences += int(fresh.sum())
-        for values, remembered in (
-            (frames, tracks.last),
-            (sequences, tracks.sequence),
-            (ages + 1, tracks.rows),
-        ):
-            runs.remember(values, remembered)
-        return Rows(*map(runs.unsorted, (frames, empty.any(axis=1) & usable, sequences, ends, ages)))
+        times = self._times(table)
+        rows, steps, jumps, refused = self._follow(groups, frames, _NO_TIMES if times is None else times)
+        if refused >= 0:
+            own = steps[(groups == refused) & (steps > 0)]
+            wrong = own[np.abs(own / self._period - 1) > _PERIOD_TOLERANCE]
+            longer = self._tracks.counts[refused, _LONG] > self._tracks.counts[refused, _SHORT]
+            check_period(
+                table.source, float(np.median(wrong[(wrong > self._period) == longer])), self._period
+            )
+        if jumps:
+            more = f" and {jumps - 1} more times" if jumps > 1 else ""
+            jump = f"time jumps by {steps[are_jumps(steps, self._period)][0]:.4g} s{more}"
+            self._warn(f"{table.source}: {jump}, so the state starts afresh there")
+        return rows
 
     def snapshot(self) -> Any:
-        return [list(self._numbers), self._tracks, self._sequences]
+        used = max(len(self._numbers), 1)
+        return [list(self._numbers), [each[:used] for each in self._tracks], self._sequences]
 
     def restore(self, saved: Any) -> None:
         keys, tracks, self._sequences = saved
         self._numbers = {key: number for number, key in enumerate(keys)}
         self._tracks = _Tracks(*map(np.array, tracks))
 
-    def _jumps(self, table: Table, runs: _Runs) -> np.ndarray | bool:
-        if (times := self._times(table)) is None:
-            self._tracks.time[runs.groups] = np.nan
-            return False
-        times = times[runs.order]
-        steps = times - runs.before(times, self._tracks.time)
-        runs.remember(times, self._tracks.time)
-        # A clock without dates passes midnight. A table sees that only within itself.
-        midnight = (times < DAY) & (steps < -DAY / 2) & (steps > -DAY) & (steps + DAY <= _JUMP * self._period)
-        steps[midnight] += DAY
-        self._judge(table.source, runs.groups, steps)
-        jumps = are_jumps(steps, self._period)
-        if count := int(jumps.sum()):
-            more = f" and {count - 1} more times" if count > 1 else ""
-            jump = f"time jumps by {steps[jumps][0]:.4g} s{more}"
-            self._warn(f"{table.source}: {jump}, so the state starts afresh there")
-        return jumps
-
-    def _judge(self, source: str, groups: np.ndarray, steps: np.ndarray) -> None:
-        """Refuse a group if most of its first steps show another period."""
-        counts = self._tracks.steps
-        usual = counts[groups, 0] >= np.maximum(_STEPS_TO_JUDGE, 2 * counts[groups, 1:].max(axis=1))
-        if not (doubted := ~usual & (steps > 0)).any():
-            return
-        groups, steps = groups[doubted], steps[doubted]
-        long, short = (
-            steps > (1 + _PERIOD_TOLERANCE) * self._period,
-            steps < (1 - _PERIOD_TOLERANCE) * self._period,
+    def _follow(
+        self, groups: np.ndarray, frames: np.ndarray, times: np.ndarray
+    ) -> tuple[Rows, np.ndarray, int, int]:
+        facts, steps = np.empty((3, len(frames)), np.int64), np.empty(len(frames))
+        ends, tracks = np.empty((2 * len(frames), 2), np.int64), self._tracks
+        jumps, refused = _time_steps(
+            groups, times, self._period, self._live, tracks.time, tracks.counts, steps
         )
-        for column, counted in enumerate((groups, groups[long], groups[short])):
-            np.add.at(counts[:, column], counted, 1)
-        total, longs, shorts = counts[groups].T
-        wrong = (total >= _STEPS_TO_JUDGE) & (long & (2 * longs > total) | short & (2 * shorts > total))
-        if wrong.any():
-            check_period(source, float(np.median(steps[wrong & (groups == groups[wrong][0])])), self._period)
+        self._sequences, ended, usable = _find_sequences(
+            groups,
+            frames,
+            steps,
+            self._period,
+            self._sizes,
+            tracks.last,
+            tracks.counts,
+            self._sequences,
+            facts,
+            ends,
+        )
+        return (
+            Rows(frames, facts[0], facts[1], facts[2], ends[:ended], usable == len(frames)),
+            steps,
+            jumps,
+            refused,
+        )
 
     def _times(self, table: Table) -> np.ndarray | None:
         """One garbled time must not end a live stream."""
         if not (self._period and len(table)):
             return None
-        try:
-            return table.seconds(lambda message: self._warn(f"{message}; so that row is taken as one step"))
-        except ValueError as error:
-            self._warn(f"{error}; so these rows are taken as one step each")
-            return None
+        return table.possible_seconds(self._garbled)
+
+    def _garbled(self, message: str) -> None:
+        self._warn(f"{message}; so that row is taken as one step")
 
     def _warn(self, message: str) -> None:
         self._warnings += 1
@@ -224,3 +213,81 @@ class Sequencer:
             log.warning(
                 "%s%s", message, " (no more such warnings follow)" * (self._warnings == _MOST_WARNINGS)
             )
+
+
+@compiled
+def _time_steps(
+    groups: np.ndarray,
+    times: np.ndarray,
+    period: float,
+    live: bool,
+    latest: np.ndarray,
+    counts: np.ndarray,
+    steps: np.ndarray,
+) -> tuple[int, int]:
+    """Fill in the seconds since each row's group last spoke. Gives the jumps, and a refused group or -1."""
+    jumps, refused = 0, -1
+    for row in range(len(groups)):
+        group, step = groups[row], np.nan
+        # 01/02 and 01/03 are a day or a month apart. The model's period tells which.
+        for order in range(2):
+            time = times[row, order] if len(times) else np.nan
+            own, latest[group, order] = time - latest[group, order], time
+            if time < DAY and -DAY < own < -DAY / 2 and own + DAY <= _JUMP * period:
+                own += DAY  # a clock without dates passes midnight
+            if step != step or abs(own - period) < abs(step - period):
+                step = own
+        steps[row] = step
+        jumps += are_jumps(step, period)
+        if step > 0 and not (live and _excess(counts, group) <= -_STEPS_TO_JUDGE):
+            counts[group, _STEPS] += 1
+            counts[group, _LONG] += step > (1 + _PERIOD_TOLERANCE) * period
+            counts[group, _SHORT] += step < (1 - _PERIOD_TOLERANCE) * period
+            if live and _excess(counts, group) >= _STEPS_TO_JUDGE:
+                steps[row + 1 :] = np.nan
+                return jumps, group
+    for group in groups:
+        if not live and counts[group, _STEPS] >= _STEPS_TO_JUDGE and _excess(counts, group) > 0:
+            refused = group
+    return jumps, refused
+
+
+@inlined
+def _excess(counts: np.ndarray, group: int) -> int:
+    """By how many the steps that are wrong in one way outnumber the rest."""
+    return 2 * max(counts[group, _LONG], counts[group, _SHORT]) - counts[group, _STEPS]
+
+
+@compiled
+def _find_sequences(
+    groups: np.ndarray,
+    frames: np.ndarray,
+    steps: np.ndarray,
+    period: float,
+    sizes: np.ndarray,
+    last: np.ndarray,
+    counts: np.ndarray,
+    sequences: int,
+    facts: np.ndarray,
+    ends: np.ndarray,
+) -> tuple[int, int, int]:
+    """Fill in the holes in `frames`, and the rest of `Rows`. Gives the sequences, ends and usable rows."""
+    ended = usable = 0
+    for row in range(len(groups)):
+        group, held, is_usable = groups[row], False, True
+        for column in range(frames.shape[1]):
+            if np.isnan(frames[row, column]):
+                frames[row, column], held = last[group, column], True
+            last[group, column] = frames[row, column]
+            is_usable &= not np.isnan(frames[row, column])
+        sequence = counts[group, _SEQUENCE]
+        if is_usable and (sequence < 0 or are_jumps(steps[row], period)):
+            if sequence >= 0:
+                ends[ended, 0], ends[ended, 1], ended = row, sequence, ended + 1
+            sequence, counts[group, _SEQUENCE], sequences = sequences, sequences, sequences + 1
+        facts[0, row], facts[1, row], facts[2, row] = held and is_usable, sequence, counts[group, _ROWS]
+        counts[group, _ROWS] += 1
+        usable += is_usable
+        if sequence >= 0 and group < len(sizes) and counts[group, _ROWS] == sizes[group]:
+            ends[ended, 0], ends[ended, 1], ended = row, sequence, ended + 1
+    return sequences, ended, usable

@@ -1,127 +1,157 @@
-"""CSV and its relatives: clevercsv finds the separator and polars reads the cells."""
+"""CSV and its relatives as cells. polars splits long blocks, and hands back any line that is in doubt."""
 
-import contextlib
 import csv
-import io
+import itertools
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
-import clevercsv
-import polars as pl
+import numpy as np
 
-from streamrk.io.tables.layout import find_layout
-from streamrk.io.tables.spelling import readings
-from streamrk.io.tables.table import Table, column_names
+from streamrk.io.tables.columns import Cells
+from streamrk.io.tables.layout import Layout, Row, is_value, trimmed, uncommented
+from streamrk.io.tables.table import check_shape, column_names
 
-HEAD_LINES = 400
-LINE = "line"
-_NO_SEPARATOR = "\x1f"  # for a single column: a mark that splits nothing
-_LABVIEW_PREAMBLE = re.compile(r"LabVIEW Measurement(?:.*?\*\*\*End_of_Header\*\*\*){2}", re.DOTALL)
-_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+# Importing polars takes as long as reading this much without it, and a call as long as this many rows.
+POLARS_AFTER_CHARACTERS, POLARS_ROWS = 1 << 20, 500
 
-
-def read_delimited(source: str, text: str, missing: frozenset[str | float]) -> Table:
-    if preamble := _LABVIEW_PREAMBLE.match(text):
-        text = "\n" * preamble[0].count("\n") + text[preamble.end() :]
-    # numpy writes its header as a comment.
-    head = [re.sub(r"^[#%] ", "", line) for line in text.split("\n", HEAD_LINES)[:HEAD_LINES]]
-    separator = _separator([line.strip(" ") for line in head if line.strip(" \t,;")])
-    records = [
-        (first, last, cells)
-        for first, last, row in _records(source, "\n".join(head), separator, 1, strict=False)
-        if any(cells := [cell.strip() for cell in row])
-    ]
-    if not records:
-        raise ValueError(f"{source} is empty")
-    layout = find_layout([cells for _, _, cells in records])
-    skipped = records[layout.start - 1][1] if layout.start else 0
-    body = "".join(text.split("\n", skipped)[skipped:])
-    # The frame's columns are numbered, because polars would take a name like ^a$ for a pattern.
-    schema = {str(place): pl.String() for place in range(len(layout.header))}
-    frame = _tidy(_read_cells(source, body, separator, schema, skipped + 1), layout.header)
-    names = column_names(layout.header)
-    cells_by_name = {
-        name: cells
-        for name, written, cells in zip(names, layout.header, frame.drop(LINE), strict=True)
-        if written or cells.count()
-    }
-    units = dict(zip(names, layout.units, strict=False))
-    return Table(source, cells_by_name, frame[LINE].to_numpy(), missing, units)
+_SUMMARY = r"(?i:(grand )?(totals?|sum|mean|average):?)"
+_IS_SUMMARY = re.compile(_SUMMARY).fullmatch
+_OPEN_QUOTE = "unexpected end of data"  # as the csv module says it
 
 
-def _separator(lines: list[str]) -> str:
-    """Judged on the late lines, which are past any preamble."""
-    late = lines[len(lines) // 2 :][-20:]
-    sample = "\n".join(late)
-    titles = [line for line in lines if not readings(line)]
-    if titles and titles[-1] not in late and not re.search(r"[,;\t|]", titles[-1]) and " " not in late[-1]:
-        return _NO_SEPARATOR  # a name above plain numbers: 1,5 is one of them
-    marks = [mark for mark in ",\t;|" if mark in sample and not _is_inside_cells(mark, lines)]
-    if not marks:
-        return " " if lines and " " in lines[0] else _NO_SEPARATOR
-    # A tab or semicolon on every line is the separator, however regular the decimal commas are.
-    marks = [mark for mark in marks if mark in "\t;" and all(mark in line for line in late)] or marks
-    dialect = clevercsv.Detector().detect(sample, delimiters=marks)
-    return (dialect and dialect.delimiter) or marks[0]
+def split(line: str, separator: str, following: Iterable[str] = (), strict: bool = False) -> list[str]:
+    """The stripped cells of a line. A quoted one can run on into the `following` lines."""
+    if '"' not in line:
+        cells = line.split() if separator == " " else line.split(separator)
+    else:
+        lines = (each.strip(" ") + "\n" for each in itertools.chain([line], following))
+        cells = next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict))
+    return list(map(str.strip, cells))
 
 
-def _is_inside_cells(mark: str, lines: list[str]) -> bool:
-    """Whether the mark first appears when a comma-separated table is already under way."""
-    first = next(index for index, line in enumerate(lines) if mark in line)
-    return first > 0 and 0 < lines[first - 1].count(",") == lines[first].count(",")
+class Delimited:
+    """The lines under a header. A broken line goes to `on_broken`, and is an empty row.
 
+    A live pipe gives `shortest`. A row is then one line, and broken if it has fewer fields: it was cut off.
+    """
 
-def _records(
-    source: str, text: str, separator: str, first_line: int, strict: bool
-) -> Iterator[tuple[int, int, list[str]]]:
-    """Each row with its first and last line numbers."""
-    lines = (line.strip(" \n") + "\n" for line in io.StringIO(text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    line = first_line
-    try:
-        for row in reader:
-            yield line, first_line + reader.line_num - 1, row
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise ValueError(f"{source}, line {line}: check the quotes and separators ({error})") from None
+    def __init__(
+        self,
+        source: str,
+        separator: str,
+        layout: Layout,
+        opening: Sequence[Row],
+        first_row: Row,
+        on_broken: Callable[[int, str], None],
+        shortest: int = 0,
+    ) -> None:
+        """`opening` is the rows above `first_row`. A logger that restarts writes them again."""
+        check_shape(source, len(layout.header))
+        self._source, self._separator, self._on_broken = source, separator, on_broken
+        self._shortest, self._live = shortest, shortest > 0
+        self.names, self._width = column_names(layout.header), len(layout.header)
+        repeats = [row for row in opening if not any(map(is_value, row))]
+        self._repeats = {trimmed(row) for row in [layout.header, *repeats]}
+        self._doubtful = {"", *(row[0] for row in self._repeats if row)}
+        self._opens_with_values = bool(first_row) and is_value(first_row[0])
+        self._summaries: Counter[str] = Counter()
+        self._characters = 0
+        self.unfinished = ""  # the lines of a row whose quote is still open
 
+    def parse(self, text: str, first_line: int) -> tuple[dict[str, Cells], Any]:
+        """The columns, and each row's line."""
+        text, first_line = self.unfinished + text, first_line - self.unfinished.count("\n")
+        self.unfinished, count = "", text.count("\n")
+        self._characters += len(text)
+        if count * self._width > len(text):
+            check_shape(self._source, self._width, sum(map(bool, text.split("\n"))), len(text))
+        is_long = count >= POLARS_ROWS and self._characters >= POLARS_AFTER_CHARACTERS
+        cells, lines = (is_long and self._parse_quickly(text, first_line, count)) or self._parse(
+            text, first_line
+        )
+        return dict(zip(self.names, cells, strict=True)), lines
 
-def _read_cells(
-    source: str, body: str, separator: str, schema: dict[str, pl.String], first_line: int
-) -> pl.DataFrame:
-    if separator != " " and f'{separator} "' not in body:
-        with contextlib.suppress(pl.exceptions.PolarsError):
-            frame = pl.read_csv(body.encode(), has_header=False, separator=separator, schema=schema)
-            if len(frame) == body.count("\n") + (not body.endswith("\n")):
-                return frame.with_row_index(LINE, first_line)
-    return _read_slowly(source, body, separator, schema, first_line)
+    def is_closing(self, cell: str | None) -> bool:
+        """Whether a row that opens with this cell is a total, if it turns out to be the last."""
+        return self._summaries[cell or ""] == 1
 
+    def _parse(self, text: str, first_line: int) -> tuple[list[Cells], list[int]]:
+        rows, numbers, lines = [], [], text.split("\n")[:-1]
+        numbered = enumerate(lines, first_line)
+        following: Iterator[str] = iter(()) if self._live else (line for _, line in numbered)
+        for number, line in numbered:
+            try:
+                row = self._row(line, following)
+            except (ValueError, csv.Error) as error:
+                if str(error) == _OPEN_QUOTE and not self._live:
+                    self.unfinished = "\n".join(lines[number - first_line :]) + "\n"
+                    break
+                quoted = isinstance(error, csv.Error)
+                self._on_broken(
+                    number, f"check the quotes and separators ({error})" if quoted else str(error)
+                )
+                row = [""] * self._width
+            if row:
+                rows.append(row)
+                numbers.append(number)
+        return [[row[place] or None for row in rows] for place in range(self._width)], numbers
 
-def _read_slowly(
-    source: str, body: str, separator: str, schema: dict[str, pl.String], first_line: int
-) -> pl.DataFrame:
-    """polars knows neither padded quotes nor runs of spaces, and cannot say which line is at fault."""
-    rows, width = [], len(schema)
-    for line, _, row in _records(source, body, separator, first_line, strict=True):
-        if any(map(str.strip, row[width:])):
-            raise ValueError(f"{source}, line {line}: {len(row)} fields, but the table has {width} columns")
-        rows.append([line, *row[:width], *[None] * (width - len(row))])
-    return pl.DataFrame(rows, schema={LINE: pl.UInt32, **schema}, orient="row")
+    def _row(self, line: str, following: Iterable[str]) -> list[str] | None:
+        """A cell for each column, or None if the line is no row."""
+        if not (row := split(line, self._separator, following, strict=True)):
+            return None
+        first = row[0]
+        if first in self._doubtful or first[0] in "#%":
+            # A lone "" is how a single column writes a missing value.
+            if not any(row):
+                return [""] if self._width == 1 and '"' in line else None
+            is_comment = first.startswith("# ") and not any(row[1:])
+            if is_comment or trimmed(row) in self._repeats:
+                return None
+            if line[0] in "#%" and trimmed(split(uncommented(line), self._separator)) in self._repeats:
+                return None
+        if first[:1].isalpha() and _IS_SUMMARY(first):
+            if self._opens_with_values:
+                return None
+            self._summaries[first] += 1
+        if len(row) != self._width:
+            if any(row[self._width :]) or len(row) < self._shortest:
+                raise ValueError(f"{len(row)} fields, but the table has {self._width} columns")
+            row += [""] * (self._width - len(row))
+        return row
 
+    def _parse_quickly(self, text: str, first_line: int, count: int) -> tuple[list[Cells], np.ndarray] | None:
+        """polars knows neither padded quotes nor runs of spaces, and cannot say which line is at fault."""
+        import polars as pl
 
-def _tidy(frame: pl.DataFrame, header: list[str]) -> pl.DataFrame:
-    """Strip the cells, and drop empty rows, repeats of the header, comments and a closing total."""
-    cells, first = pl.exclude(LINE), pl.col("0").fill_null("")
-    # A lone "" is how a single column writes a missing value.
-    kept = (frame["0"] == "").fill_null(False) if len(header) == 1 else pl.lit(False)
-    filled = pl.sum_horizontal(cells.is_not_null())
-    repeat = pl.all_horizontal(
-        pl.col(str(place)).eq_missing(name or None) for place, name in enumerate(header)
-    )
-    comment = first.str.starts_with("# ") & (filled == 1)
-    frame = frame.with_columns(cells.str.strip_chars().replace("", None))
-    frame = frame.filter(kept | ((filled > 0) & ~repeat & ~comment))
-    closing = frame["0"][-1] if len(frame) else None
-    if closing and _SUMMARY.fullmatch(closing) and (frame["0"] == closing).sum() == 1:
-        return frame.head(-1)
-    return frame
+        mark = f"\\x{ord(self._separator):02x}"
+        cell = rf'(?:(?:"[^"\n]*")+|[^"\n{mark}]*)'
+        if self._separator == " " or (
+            '"' in text and not pl.Series([text]).str.contains(rf"\A(?:{cell}[\n{mark}])*\z")[0]
+        ):
+            return None
+        # The columns are numbered, because polars would take a name like ^a$ for a pattern.
+        schema = {str(place): pl.String() for place in range(self._width)}
+        try:
+            frame = pl.read_csv(text.encode(), has_header=False, separator=self._separator, schema=schema)
+        except pl.exceptions.PolarsError:
+            return None
+        if len(frame) != count:
+            return None
+        frame = frame.select(pl.all().str.strip_chars().replace("", None))
+        first, last = pl.col("0").fill_null(""), pl.col(str(max(self._shortest - 1, 0)))
+        in_doubt = (
+            last.is_null() | first.is_in(list(self._doubtful)) | first.str.contains(f"^([#%]|{_SUMMARY}$)")
+        )
+        kept, before = np.ones(len(frame), bool), self._summaries.copy()
+        if doubted := frame.select(in_doubt.arg_true()).to_series().to_list():
+            lines = text.split("\n")
+            try:
+                kept[doubted] = [bool(self._row(lines[row], ())) for row in doubted]
+            except (ValueError, csv.Error):
+                self._summaries = before
+                return None
+            frame = frame.filter(kept)
+        return frame.get_columns(), first_line + np.flatnonzero(kept)

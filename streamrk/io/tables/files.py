@@ -1,109 +1,143 @@
-"""A table from a file, in whichever format it is."""
+"""A table from a file, in whichever format it is: whole, or in batches."""
 
-import io
-import logging
+import contextlib
+import csv
+import functools
+import itertools
 import os
-from collections.abc import Sequence
+import re
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-import numpy as np
+from streamrk.io.tables import typed
+from streamrk.io.tables.delimited import Delimited, split
+from streamrk.io.tables.layout import Row, find_layout, find_separator, uncommented
+from streamrk.io.tables.records import Records
+from streamrk.io.tables.spelling import Markers, missing_markers
+from streamrk.io.tables.table import Table, check_shape
+from streamrk.io.tables.text import PIPE, text_blocks
 
-from streamrk.io.tables.records import json_cells
-from streamrk.io.tables.spelling import missing_markers
-from streamrk.io.tables.table import Table
+HEAD_BYTES = BLOCK_BYTES = 2 << 20
+BATCH_ROWS = 32_768
+_LAYOUT_LINES = 400
+_JSON = re.compile(r"\s*+(?:(?:#|//).*\s++)*+(?:\{|\[\s*\{)")
+_LABVIEW_PREAMBLE = re.compile(r"\s*LabVIEW Measurement(?:.*?\*\*\*End_of_Header\*\*\*){2}", re.DOTALL)
+
+Source = str | os.PathLike[str]
 
 
-def read_table(path: str | os.PathLike[str], *, missing: Sequence[str] = ()) -> Table:
+def read_table(path: Source, *, missing: Sequence[str] = ()) -> Table:
     """Read delimited text, JSON Lines, Parquet or .npy. Cells equal to a `missing` marker have no value."""
-    source, data, markers = str(path), Path(path).read_bytes(), missing_markers(missing)
-    if data.startswith((b"PAR1", b"\x93NUMPY")):
-        return _typed_table(source, _binary_frame(source, data), markers)
-    text = _decode(source, data)
-    if text[:1000].lstrip().startswith(("{", "[{", "[\n")):
-        return _read_json_lines(source, text, markers)
-    from streamrk.io.tables.delimited import read_delimited
-
-    return read_delimited(source, text, markers)
+    return Table.joined(list(_tables(path, missing_markers(missing))))
 
 
-def table_of(frame: Any, *, missing: Sequence[str] = ()) -> Table:
-    """From a pandas or polars frame. A pandas index is not a column."""
-    import polars as pl
+class TableFile:
+    """`read_table` in level memory: each pass gives one batch or more. The path - is standard input."""
 
-    if not isinstance(frame, pl.DataFrame):
-        frame = [pl.Series(str(name), _plain_values(column)) for name, column in frame.items()]
-    return _typed_table("the data frame", frame, missing_markers(missing))
+    def __init__(self, path: Source, *, missing: Sequence[str] = ()) -> None:
+        self._path, self._missing = path, missing_markers(missing)
+        self.is_plain = is_plain(path)
+        self._opened: Iterator[Table] | None = None
 
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        tables = self._opened or _tables(self._path, self._missing)
+        first = next(tables)
+        self._opened = itertools.chain(iter([first]), tables)
+        return first.names
 
-def _plain_values(column: Any) -> Any:
-    """Of a pandas column. polars would need pyarrow to convert text and time zones itself."""
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(float, na_value=np.nan)
-    if column.dtype.kind == "m":
-        return column.to_numpy("timedelta64[ns]")
-    return column.astype("string").to_numpy(object, na_value=None).tolist()
-
-
-def _decode(source: str, data: bytes) -> str:
-    from bs4.dammit import UnicodeDammit
-
-    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # the error below says it better
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    if "\0" in text[:1000].partition("\n")[0]:
-        raise ValueError(f"{source} is not a table; save it as UTF-8 CSV, JSON Lines, Parquet or .npy")
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")  # loggers pad with NULs
+    def __iter__(self) -> Iterator[Table]:
+        tables, self._opened = self._opened or _tables(self._path, self._missing), None
+        for table in tables:
+            for start in range(0, len(table), BATCH_ROWS) or [0]:
+                yield table[start : start + BATCH_ROWS]
 
 
-def _read_json_lines(source: str, text: str, missing: frozenset[str | float]) -> Table:
-    records = {}
-    for number, line in enumerate(text.split("\n"), 1):
+def is_plain(path: Source) -> bool:
+    """Whether it is a file that can be read again, and not a pipe."""
+    return str(path) != "-" and Path(path).is_file()
+
+
+def _tables(path: Source, missing: Markers) -> Iterator[Table]:
+    is_stdin = str(path) == "-"
+    source = PIPE if is_stdin else str(path)
+    with contextlib.nullcontext(sys.stdin.buffer) if is_stdin else Path(path).open("rb") as file:
+        head = file.read(HEAD_BYTES)
+        if head.startswith((typed.PARQUET, typed.NPY)):
+            whole: Any = Path(path).absolute() if is_plain(path) else head + file.read()
+            yield from typed.typed_batches(source, whole, head.startswith(typed.PARQUET), missing)
+            return
+        chunks = itertools.chain([head], iter(lambda: file.read(BLOCK_BYTES), b""))
+        blocks = text_blocks(source, chunks)
+        # A last line without an end comes on its own, and belongs to the head of a short file.
+        text = "".join(itertools.islice(blocks, 1 if len(head) == HEAD_BYTES else None))
+        is_json = _JSON.match(text)
+        yield from (_json_tables if is_json else _delimited_tables)(source, text, blocks, missing)
+
+
+def _refuse(source: str, line: int, cause: str) -> NoReturn:
+    raise ValueError(f"{source}, line {line}: {cause}")
+
+
+def _json_tables(source: str, text: str, blocks: Iterator[str], missing: Markers) -> Iterator[Table]:
+    parser, head, line = Records(source, functools.partial(_refuse, source)), None, 1
+    for block in itertools.chain([text], blocks):
+        table = Table(source, *parser.parse(block, line), missing, head=head)
+        head, line = table.head, line + block.count("\n")
+        yield table
+
+
+def _delimited_tables(source: str, text: str, blocks: Iterator[str], missing: Markers) -> Iterator[Table]:
+    if preamble := _LABVIEW_PREAMBLE.match(text):
+        text = "\n" * preamble[0].count("\n") + text[preamble.end() :]
+    lines = list(map(uncommented, text.split("\n", _LAYOUT_LINES)[:_LAYOUT_LINES]))
+    separator = find_separator([line.strip(" ") for line in lines if line.strip(" \t,;")])
+    ends, rows = _first_rows(source, lines, separator)
+    layout = find_layout(rows)
+    first_row = rows[layout.start] if layout.start < len(rows) else ()
+    parser = Delimited(
+        source, separator, layout, rows[: layout.start], first_row, functools.partial(_refuse, source)
+    )
+    line = 1 + (ends[layout.start - 1] if layout.start else 0)
+    units, head, closing = dict(zip(parser.names, layout.units, strict=False)), None, None
+    for block in itertools.chain([text.split("\n", line - 1)[-1]], blocks):
+        cells, numbers = parser.parse(block, line)
+        line, last = line + block.count("\n"), cells[parser.names[0]][-1] if len(numbers) else None
+        if head is None:  # separators at the ends of lines make no columns
+            named = zip(parser.names, layout.header, strict=True)
+            names = [name for name, written in named if written or any(cells[name])]
+        if closing is not None and len(numbers):
+            yield closing
+            closing = None
+        parts = [slice(-1), slice(-1, None)] if parser.is_closing(last) else [slice(None)]
+        for part in parts:
+            table = Table(
+                source, {name: cells[name][part] for name in names}, numbers[part], missing, units, head
+            )
+            head = table.head
+            if part.start:
+                closing = table  # a total, unless more rows follow
+            else:
+                yield table
+    if parser.unfinished:
+        _refuse(source, line - parser.unfinished.count("\n"), "check the quotes: one is never closed")
+
+
+def _first_rows(source: str, lines: list[str], separator: str) -> tuple[list[int], list[Row]]:
+    """The rows that are not empty, and the line on which each ends."""
+    ends, rows, rest = [], [], lines[::-1]
+    while rest:
+        number = len(lines) - len(rest) + 1
         try:
-            if line.strip():
-                records[number] = json_cells(line)
-        except ValueError as error:
-            raise ValueError(f"{source}, line {number}: {error}; JSON Lines has one object a line") from None
-    names = dict.fromkeys(name for record in records.values() for name in record)
-    cells = {name: [record.get(name) for record in records.values()] for name in names}
-    return Table(source, cells, list(records), missing)
-
-
-def _binary_frame(source: str, data: bytes) -> Any:
-    import polars as pl
-
-    try:
-        return pl.read_parquet(data) if data.startswith(b"PAR1") else pl.DataFrame(_array_columns(data))
-    except (pl.exceptions.PolarsError, ValueError, EOFError, OSError, MemoryError) as error:
-        raise ValueError(f"{source} cannot be read: {str(error).splitlines()[0]}") from None
-
-
-def _typed_table(source: str, frame: Any, missing: frozenset[str | float]) -> Table:
-    import polars as pl
-
-    columns = {}
-    for column in frame:
-        if column.dtype == pl.Duration:
-            column = column.dt.total_nanoseconds() / 1e9
-        elif column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-            column = pl.Series(column.name, [repr(cell) for cell in column.to_list()], pl.String)
-        elif column.dtype.is_float():
-            column = column.fill_nan(None)
-        elif not column.dtype.is_numeric():
-            column = column.cast(str).str.strip_chars().replace("", None)
-        columns[column.name] = column
-    return Table(source, columns, range(1, max(map(len, columns.values()), default=0) + 1), missing)
-
-
-def _array_columns(data: bytes) -> dict[str, np.ndarray]:
-    array = np.load(io.BytesIO(data), allow_pickle=False)
-    if array.dtype.names and array.ndim == 1:
-        columns = {name: array[name] for name in array.dtype.names}
-    elif array.ndim in (1, 2):
-        columns = {f"x{place}": column for place, column in enumerate(np.atleast_2d(array.T), 1)}
-    else:
-        raise ValueError(f"its shape is {array.shape}, not (rows,) or (rows, columns)")
-    # polars takes only real numbers in this machine's byte order.
-    return {
-        name: column.astype(column.dtype.newbyteorder("=") if column.dtype.kind in "iuf" else str)
-        for name, column in columns.items()
-    }
+            row = split(rest.pop(), separator, (rest.pop() for _ in range(len(rest))))
+        except csv.Error as error:
+            _refuse(source, number, f"check the quotes and separators ({error})")
+        check_shape(source, len(row))
+        if any(row):
+            ends.append(len(lines) - len(rest))
+            rows.append(row)
+    if not rows:
+        raise ValueError(f"{source} is empty")
+    return ends, list(rows)

@@ -1,24 +1,27 @@
-"""Tables from a live pipe, one for each batch of lines that has arrived."""
+"""Tables from a live pipe, one for each block of lines that has arrived.
 
+A row is answered before the next is seen, so the head is only the lines down to the first row.
+"""
+
+import contextlib
 import csv
-import dataclasses
-import functools
 import io
-import math
+import select
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from streamrk.io.tables.records import json_cells
-from streamrk.io.tables.spelling import complaint, decimal_mark, missing_markers, parse_number
+from streamrk.io.tables.delimited import Delimited, split
+from streamrk.io.tables.layout import Layout, trimmed
+from streamrk.io.tables.opening import Opening
+from streamrk.io.tables.records import Records
+from streamrk.io.tables.spelling import missing_markers
 from streamrk.io.tables.table import Table, column_names, find_name
+from streamrk.io.tables.text import PIPE, text_blocks
 
-MAX_LINE_BYTES = 1 << 20
-SOURCE = "the pipe"
+_READ_BYTES, _FULL_BYTES, _REFILL_SECONDS = 1 << 20, 1 << 12, 0.002
 
-Cells = Sequence[str | None]
-Lines = Sequence[tuple[int, str]]  # each with its number
+Stream = io.BufferedIOBase | io.BufferedReader
 
 
 def _refuse(message: str) -> None:
@@ -26,155 +29,150 @@ def _refuse(message: str) -> None:
 
 
 def read_pipe(
-    stream: io.BufferedIOBase | io.BufferedReader,
+    stream: Stream,
     *,
     missing: Sequence[str] = (),
     numeric: Sequence[str] = (),
     on_error: Callable[[str], None] = _refuse,
 ) -> Iterator[Table]:
-    """Read CSV with a header, or JSON Lines, and yield whatever whole lines have arrived.
+    """Read delimited text or JSON Lines, and yield whatever whole lines have arrived.
 
     A broken line, or one with no number in a `numeric` column, is reported to `on_error` and becomes a row
     of missing cells. Every table has the same names and time columns. A header alone gives one empty table.
     """
     reader = PipeReader(missing, numeric, on_error)
-    yield from filter(len, map(reader.table, line_batches(stream)))
+    yield from filter(None, map(reader.table, arrivals(stream)))
     yield from reader.finish()
 
 
+def arrivals(stream: Stream) -> Iterator[str]:
+    """The lines that each read completes."""
+    return text_blocks(PIPE, iter(lambda: _read(stream), b""))
+
+
+def _read(stream: Stream) -> bytes:
+    """What has arrived. A pipe holds little, so one that was full is given a moment to fill again."""
+    parts = [stream.read1(_READ_BYTES)]
+    with contextlib.suppress(io.UnsupportedOperation):
+        while (
+            len(parts[-1]) >= _FULL_BYTES
+            and sum(map(len, parts)) < _READ_BYTES
+            and sys.platform != "win32"  # it cannot select a pipe
+            and select.select([stream], [], [], _REFILL_SECONDS)[0]
+        ):
+            parts.append(stream.read1(_READ_BYTES))
+    return b"".join(parts)
+
+
 class PipeReader:
-    """Turns a pipe's batches of lines into tables. It remembers what the first lines settled."""
+    """Turns a pipe's blocks of lines into tables. It remembers what the first lines settled."""
 
     def __init__(
         self, missing: Sequence[str], numeric: Sequence[str], on_error: Callable[[str], None]
     ) -> None:
-        self._parser_for = functools.partial(
-            _Parser, numeric=numeric, missing=missing_markers(missing), on_error=on_error
-        )
-        self._parser: _Parser | None = None
-        self._time_columns: tuple[str, ...] | None = None
+        self._missing, self._wanted, self._on_error = missing_markers(missing), numeric, on_error
+        self._opening, self._first_row, self._line = Opening(numeric), "", 1
+        self._broken: list[tuple[int, str]] = []
+        self._parser: Delimited | Records | None = None
+        self.head: Table | None = None
 
-    def table(self, lines: Lines) -> Table:
-        if self._parser is None:
-            self._parser = self._parser_for(*lines[0])
-            lines = lines if self._parser.separator is None else lines[1:]
-        table = self._parser.table(lines)
-        if self._time_columns is None and len(table):
-            self._time_columns = tuple(
-                name for name in table.time_columns if name not in self._parser.numeric
-            )
-        return dataclasses.replace(table, _time_columns=self._time_columns)
+    def table(self, text: str) -> Table | None:
+        """The rows in these lines, if there are any."""
+        if self._parser is None and not (text := self._open(text)):
+            return None
+        table = self._table(text, self._line)
+        self._line += text.count("\n")
+        if self._broken:
+            broken, self._broken = sorted(self._broken), []
+            for line, cause in broken:
+                self._on_error(f"{PIPE}, line {line}: {cause}")
+        return table if len(table) else None
 
     def finish(self) -> list[Table]:
         """An empty table, if there was no row."""
-        if self._parser is None:
-            raise ValueError(f"{SOURCE} is empty")
-        return [self.table([])] if self._time_columns is None else []
+        if self._parser is not None:
+            return []
+        if not self._opening.header:
+            self._opening.refuse()
+        names = column_names(self._opening.header)
+        table = Table(PIPE, {name: [] for name in names}, [])
+        return [self._without_wanted_times(table)]
 
-    def rejoined(self, lines: Lines) -> Lines:
-        """The rows in the first lines of a new pipe, which carries on with the same columns."""
-        if self._parser is None:
-            return lines
-        if self._parser.separator and lines[0][1] == self._parser.first_line:
-            return lines[1:]
-        if not self._parser.reads(lines[0][1]):
-            raise ValueError(f"{SOURCE} does not start with the same header, or with a row that fits it")
-        return lines
+    def rejoined(self, text: str) -> str:
+        """The first lines of a new pipe, which carries on with the same columns, without its opening."""
+        lines = text.split("\n")
+        start = next(
+            (at for at, line in enumerate(lines) if line.strip() and line not in self._opening.lines), None
+        )
+        if start is None:
+            return ""
+        if self._parser is not None:
+            table = self._table(lines[start] + "\n", self._line)
+            if self._broken or (len(table) and not any(any(table.text(name)) for name in table.names)):
+                raise ValueError(f"{PIPE} does not start with the same header, or with a row that fits it")
+        return "\n".join(lines[start:])
 
     def snapshot(self) -> Any:
-        return self._parser and [self._parser.first_line, self._parser.decimal, self._time_columns]
+        return [
+            self._opening.lines,
+            self._first_row,
+            self._line,
+            None if self.head is None else self.head.settled,
+        ]
 
     def restore(self, saved: Any) -> None:
-        if saved:
-            self._parser = self._parser_for(1, saved[0])
-            self._parser.decimal, self._time_columns = saved[1], None if saved[2] is None else tuple(saved[2])
+        lines, first_row, line, settled = saved
+        self._open("".join(f"{each}\n" for each in [*lines, first_row]))
+        self._line = line
+        if self.head is not None:
+            self.head.settled.update(settled)
 
-
-def line_batches(stream: io.BufferedIOBase | io.BufferedReader) -> Iterator[Lines]:
-    """The numbered lines that each read completes, without the blank ones."""
-    pending, count, ended = b"", 0, False
-    while not ended:
-        chunk = stream.read1(MAX_LINE_BYTES)
-        ended = not chunk
-        *lines, pending = (pending + (chunk or b"\n")).split(b"\n")
-        # Only the first line can be longer than one read.
-        if len(lines[0] if lines else pending) > MAX_LINE_BYTES:
-            raise ValueError(f"{SOURCE}, line {count + 1}: longer than the limit of {MAX_LINE_BYTES:,} bytes")
-        texts = (line.decode(errors="replace").strip("\ufeff\r ") for line in lines)
-        if batch := [(number, text) for number, text in enumerate(texts, count + 1) if text]:
-            yield batch
-        count += len(lines)
-
-
-class _Parser:
-    """Turns lines into tables, with the columns that the first line sets."""
-
-    def __init__(
-        self,
-        number: int,
-        line: str,
-        numeric: Sequence[str],
-        missing: frozenset[str | float],
-        on_error: Callable[[str], None],
-    ) -> None:
-        self.first_line, self.missing, self.on_error = line, missing, on_error
-        self.decimal: str | None = None
-        self.separator: str | None = None
-        try:
-            if line.startswith("{"):
-                self.names = list(json_cells(line))
-            else:
-                self.separator = max("\t;,", key=lambda separator: len(_split(line, separator)))
-                self.names = column_names(_split(line, self.separator))
-        except ValueError as error:
-            raise ValueError(f"{SOURCE}, line {number}: {error}") from None
-        found = (find_name(SOURCE, self.names, name) for name in numeric)
-        self.numeric = {name: self.names.index(name) for name in found}
-
-    def reads(self, line: str) -> bool:
-        try:
-            self._numbers(cells := self._cells(line))
-        except ValueError:
-            return False
-        return any(cells)
-
-    def table(self, lines: Lines) -> Table:
-        rows, values = [], []
-        for number, line in lines:
+    def _open(self, text: str) -> str:
+        """The lines from the first row on, if it is among them."""
+        start = 0
+        while start < len(text):
+            line = text[start : text.index("\n", start)]
             try:
-                cells = self._cells(line)
-                numbers = self._numbers(cells)
-            except ValueError as error:
-                self.on_error(f"{SOURCE}, line {number}: {error}")
-                cells, numbers = [None] * len(self.names), [math.nan] * len(self.numeric)
-            rows.append(cells)
-            values.append(numbers)
-        columns = {name: [row[place] for row in rows] for place, name in enumerate(self.names)}
-        by_column = np.array(values).reshape(len(rows), len(self.numeric)).T
-        parsed = dict(zip(self.numeric, by_column, strict=True))
-        return Table(SOURCE, columns, [number for number, _ in lines], self.missing, _parsed=parsed)
+                if line.strip(" \t,;") and self._opening.is_row(line):
+                    self._start(line)
+                    break
+            except (ValueError, csv.Error) as error:
+                named = str(error).startswith(PIPE)
+                raise ValueError(str(error) if named else f"{PIPE}, line {self._line}: {error}") from None
+            start, self._line = start + len(line) + 1, self._line + 1
+        return text[start:]
 
-    def _cells(self, line: str) -> Cells:
-        if self.separator is None:
-            return list(map(json_cells(line).get, self.names))
-        cells = _split(line, self.separator)
-        if len(cells) != len(self.names):
-            raise ValueError(f"{len(cells)} fields, but the header has {len(self.names)}")
-        return [cell.strip() or None for cell in cells]
+    def _start(self, first_row: str) -> None:
+        opening, on_broken = self._opening, lambda *fault: self._broken.append(fault)
+        names = opening.header
+        if opening.separator is None:
+            self._parser = Records(PIPE, on_broken, names)
+        else:
+            rows = [split(line, opening.separator) for line in [*opening.lines, first_row]]
+            layout = Layout(opening.header, opening.units, 0)
+            # Some programs leave out the empty cells at the end of every row.
+            shortest = len(trimmed(opening.header))
+            if max(opening.places(), default=shortest) < len(rows[-1]):
+                shortest = min(shortest, len(rows[-1]))
+            self._parser = Delimited(
+                PIPE, opening.separator, layout, rows[:-1], rows[-1], on_broken, shortest
+            )
+            names = self._parser.names
+        self._first_row, self._numeric = first_row, [find_name(PIPE, names, name) for name in self._wanted]
+        units = dict(zip(names, opening.units, strict=False))
+        cells, lines = self._parser.parse(first_row + "\n", self._line)
+        head = Table(PIPE, cells, lines, self._missing, units)
+        self.head, self._broken = self._without_wanted_times(head), []
 
-    def _numbers(self, cells: Cells) -> list[float]:
-        wanted = [cells[place] for place in self.numeric.values()]
-        if self.decimal is None and any(cell and "," in cell for cell in wanted):
-            self.decimal = decimal_mark(wanted)
-        numbers = [parse_number(cell, self.decimal, self.missing) for cell in wanted]
-        if any(map(math.isinf, numbers)):
-            place = int(np.isinf(numbers).argmax())
-            raise ValueError(complaint(list(self.numeric)[place], str(wanted[place])))
-        return numbers
+    def _without_wanted_times(self, head: Table) -> Table:
+        """One row cannot show that an input named like a counter does not rise."""
+        wanted = list(map(head.find, self._wanted))
+        head.time_columns = tuple(name for name in head.time_columns if name not in wanted)
+        return head
 
-
-def _split(line: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error as error:
-        raise ValueError(f"not valid CSV ({error})") from None
+    def _table(self, text: str, line: int) -> Table:
+        assert self._parser is not None
+        cells, lines = self._parser.parse(text, line)
+        table = Table(PIPE, cells, lines, self._missing, head=self.head)
+        self._broken += table.blank_unreadable_rows(self._numeric)
+        return table

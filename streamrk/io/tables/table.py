@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from streamrk.io.tables import times
-from streamrk.io.tables.spelling import NO_VALUE, complaint, decimal_mark, parse_number, readings
+from streamrk.io.tables import clocks, columns, times
+from streamrk.io.tables.clocks import Clock
+from streamrk.io.tables.columns import Cells
+from streamrk.io.tables.spelling import Markers, complaint, is_marker, readings
 
-if TYPE_CHECKING:
-    import polars as pl
-
-SAMPLE_CELLS = 500
+MAX_COLUMNS = 10_000
+_MOST_CELLS_A_CHARACTER = 16  # cells that short rows leave out take memory too
+_NAMES_SHOWN = 40
+_SAMPLE_CELLS = 500
 
 OnError = Callable[[str], None] | None  # told of the first unreadable cell, and all of them count as missing
 
@@ -29,162 +31,220 @@ def column_names(header: Sequence[str]) -> list[str]:
     return [name if counts[name] == 1 else f"{name}#{place}" for place, name in enumerate(names, 1)]
 
 
+def folded(name: str) -> str:
+    """Without letter case, outer space, and the ways in which Unicode spells one character."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
 def find_name(source: str, names: Sequence[str], wanted: str) -> str:
     if wanted in names:
         return wanted
-    matches = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+    matches = [name for name in names if folded(name) == folded(wanted)]
     if len(matches) != 1:
-        problem = "more than one column like" if matches else "no column"
-        raise ValueError(f"{source} has {problem} {wanted!r}; its columns are {', '.join(map(repr, names))}")
+        repeats = any(folded(name).startswith(f"{folded(wanted)}#") for name in names)
+        problem = "more than one column like" if matches or repeats else "no column"
+        shown = ", ".join(f"{name[:60]!r}" for name in names[:_NAMES_SHOWN])
+        more = ", …" * (len(names) > _NAMES_SHOWN)
+        raise ValueError(f"{source} has {problem} {wanted!r}; its columns are {shown}{more}")
     return matches[0]
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """What `read_table` and `read_pipe` give. Every method takes any name that `find` accepts."""
+def check_shape(source: str, columns: int, rows: int = 0, characters: int = 0) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"{source} has {columns:,} columns; the limit is {MAX_COLUMNS:,}")
+    if columns * rows > _MOST_CELLS_A_CHARACTER * characters + (1 << 20):
+        raise ValueError(f"{source} has {columns:,} columns, but its rows leave out nearly all of them")
 
-    source: str
-    _cells: Mapping[str, pl.Series | list[str | None]] = field(repr=False)  # stripped, and None if empty
-    _lines: np.ndarray | Sequence[int] = field(repr=False)
-    _missing: frozenset[str | float] = frozenset()
-    _units: Mapping[str, str] = field(default_factory=dict)
-    _parsed: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
-    _time_columns: tuple[str, ...] | None = None
+
+class Table:
+    """What the readers give. Every method takes any name that `find` accepts.
+
+    The batches of one input share a `head`, its first rows, which settle what the columns are and how they
+    are spelled. What they leave open is settled by the first cell that shows it, for all later batches.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        cells: Mapping[str, Cells],
+        lines: np.ndarray | Sequence[int],
+        missing: Markers = frozenset(),
+        units: Mapping[str, str] | None = None,
+        head: Table | None = None,
+    ) -> None:
+        self.source, self.lines, self._cells, self._missing = source, lines, cells, missing
+        self.units, self._head = units or {}, head
+        self._parsed: dict[str, np.ndarray] = {}
+        self.settled: dict[str, Any] = {"marks": {}} if head is None else head.settled
+        if head is not None:
+            self.time_columns = head.time_columns
+
+    @classmethod
+    def joined(cls, tables: Sequence[Table]) -> Table:
+        """The batches of an input as one table, all of which is its head."""
+        first = tables[0]
+        if len(tables) == 1:
+            return first
+        import polars as pl
+
+        def column(table: Table, name: str) -> pl.Series:
+            cells = table._cells.get(name, [None] * len(table))
+            return pl.Series(cells, dtype=pl.String) if isinstance(cells, list) else cells
+
+        cells = {name: pl.concat([column(table, name) for table in tables]) for name in tables[-1].names}
+        lines = np.concatenate([np.asarray(table.lines, np.int64) for table in tables])
+        return cls(first.source, cells, lines, first._missing, first.units)
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self._cells)
 
+    @property
+    def head(self) -> Table:
+        return self if self._head is None else self._head
+
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self.lines)
 
     def __getitem__(self, rows: slice) -> Table:
-        return replace(
-            self,
-            _cells={name: cells[rows] for name, cells in self._cells.items()},
-            _lines=self._lines[rows],
-            _parsed={name: values[rows] for name, values in self._parsed.items()},
-            _time_columns=self.time_columns,
-        )
+        cells = {name: cells[rows] for name, cells in self._cells.items()}
+        return Table(self.source, cells, self.lines[rows], self._missing, head=self.head)
 
     def find(self, name: str) -> str:
         """The column of this name, or else the only one that differs in letter case or outer space."""
-        return find_name(self.source, self.names, name)
+        return name if name in self._cells else find_name(self.source, self.names, name)
 
     def numbers(
         self, names: Sequence[str], only: np.ndarray | None = None, on_error: OnError = None
     ) -> np.ndarray:
         """A float64 array of shape (rows, names), with NaN for missing cells and outside the mask `only`."""
         numbers = np.empty((len(self), len(names)))
-        for place, name in enumerate(map(self.find, names)):
-            values = self._values(name) if only is None else np.where(only, self._values(name), math.nan)
-            numbers[:, place] = self._checked(values, name, complaint, on_error)
+        for place, name in enumerate(names):
+            numbers[:, place] = self.values(self.find(name))
+        if only is not None:
+            numbers[~only] = math.nan
+        if np.count_nonzero(unreadable := np.isinf(numbers)):
+            row, place = np.argwhere(unreadable)[0].tolist()
+            name = self.find(names[place])
+            self._report(row, complaint(name, str(self._cells[name][row])), on_error)
+            numbers[unreadable] = math.nan
         return numbers
 
     def text(self, name: str) -> list[str | None]:
         """The cells as written, without padding; None for empty cells and `missing` markers."""
-        cells = self._cells[self.find(name)]
-        texts = cells if isinstance(cells, list) else cells.cast(str).to_list()
-        marked = {text for text in set(texts) if text and self._is_marker(text)} if self._missing else ()
-        return [None if text in marked else text for text in texts]
+        cells = self.unmarked(self.find(name))
+        return cells[:] if isinstance(cells, list) else cells.to_list()
 
     def is_numeric(self, name: str) -> bool:
         """Whether half the filled cells or more are numbers, so that a typo is reported, not dropped."""
-        sample = self._sample(self.find(name))
+        sample = self.sample(self.find(name))
         return 0 < len(sample) <= 2 * sum(bool(readings(cell)) for cell in sample)
+
+    def blank_unreadable_rows(self, names: Sequence[str]) -> list[tuple[int, str]]:
+        """Empty each row in which one of these columns holds no number. Gives their lines and the causes."""
+        causes: dict[int, str] = {}
+        for name in names:
+            for row in np.isinf(self.values(name)).nonzero()[0].tolist():
+                causes.setdefault(row, complaint(name, str(self._cells[name][row])))
+        if causes:
+            self._cells = {name: list(cells) for name, cells in self._cells.items()}
+            for row in causes:
+                for cells in self._cells.values():
+                    cells[row] = None
+                for values in self._parsed.values():
+                    values[row] = math.nan
+        return [(self.lines[row], cause) for row, cause in causes.items()]
 
     @cached_property
     def time_columns(self) -> tuple[str, ...]:
         """The columns that tell the time or count the rows."""
-        if self._time_columns is not None:
-            return self._time_columns
-        return tuple(name for name in self.names if self._tells_time(name) or self._counts_rows(name))
-
-    def seconds(self, on_error: OnError = None) -> np.ndarray | None:
-        """Each row's time in seconds, NaN where it is missing; None if no column tells the time."""
-        names = [name for name in self.time_columns if self._tells_time(name)]
-        parts = {name: set().union(*map(times.parts, self._sample(name, 20))) for name in names}
-        dated = [name for name in names if "date" in parts[name]]
-        clocked = [name for name in names if "hour" in parts[name]]
-        numeric = [name for name in names if self.is_numeric(name)]
-        if numeric and not clocked:
-            name = numeric[0]
-            label = f"{name} {self._units.get(name, '')}"
-            seconds = times.scale_to_seconds(label, self.numbers([name], on_error=on_error)[:, 0])
-        elif dated or clocked:
-            complete = [name for name in dated if name in clocked]
-            columns = complete[:1] or dated[:1] + clocked[:1]
-            name = columns[0]
-            rows = zip(*map(self.text, columns), strict=True)
-            try:
-                seconds = times.moment_seconds([" ".join(row) if all(row) else None for row in rows])
-            except ValueError as error:
-                raise ValueError(f"{self.source}, column {name!r}: {error}") from None
-        else:
-            return None
-        return self._checked(
-            seconds, name, lambda name, cell: f"column {name!r}: no time in {cell[:60]!r}", on_error
+        return tuple(
+            name for name in self.names if clocks.tells_time(self, name) or clocks.counts_rows(self, name)
         )
 
-    def _tells_time(self, name: str) -> bool:
-        if times.names_time(name) or times.are_moments(self._sample(name, 20)):
-            return True
-        return times.may_name_time(name, len(self)) and self._rises(name)
+    def seconds(self) -> np.ndarray | None:
+        """Each row's time in seconds, NaN where it is missing; None if no column tells the time."""
+        if (clock := self._clock()) is None:
+            return None
+        seconds, other = sorted(clock.read(self).T, key=lambda each: np.isinf(each).sum())
+        if np.isinf(seconds).any():
+            self._report_time(int(np.isinf(seconds).argmax()), None)
+        known = np.isfinite(seconds)
+        if not np.isinf(other).any() and np.any(np.abs(np.diff(seconds[known] - other[known])) > 1):
+            name = clock.columns[0]
+            example = str(self._cells[name][int(np.argmax(known & (seconds != other)))]).split()[0]
+            cause = f"{example!r} may be day first or month first; write dates like 2024-01-31"
+            raise ValueError(f"{self.source}, column {name!r}: {cause}")
+        return times.past_midnight(seconds) if clock.form == "daily" else seconds.copy()
 
-    def _counts_rows(self, name: str) -> bool:
-        if not (times.may_name_counter(name) and self._rises(name)):
-            return False
-        values = self._values(name)
-        return not np.any(values[np.isfinite(values)] % 1)
+    def possible_seconds(self, on_error: OnError = None) -> np.ndarray | None:
+        """Each row's time on its own, as (rows, 2): with the day first, and with the month first."""
+        if (clock := self._clock()) is None:
+            return None
+        both = clock.read(self)
+        if np.count_nonzero(unreadable := np.isinf(both)):
+            if (garbled := unreadable.all(axis=1)).any():
+                self._report_time(int(garbled.argmax()), on_error)
+            both[unreadable] = math.nan
+        return both
 
-    def _rises(self, name: str) -> bool:
-        return self.is_numeric(name) and times.rises(self._values(name))
+    # The next three are for the package, and take a column's exact name.
 
-    def _is_marker(self, cell: str) -> bool:
-        return cell in self._missing or not self._missing.isdisjoint(readings(cell).values())
+    def sample(self, name: str, size: int = _SAMPLE_CELLS) -> list[str]:
+        return columns.sample(self._cells.get(name, []), self._missing, size)
 
-    def _sample(self, name: str, size: int = SAMPLE_CELLS) -> list[str]:
-        """Cells with a value, from all along the column."""
+    def unmarked(self, name: str) -> Cells:
         cells = self._cells[name]
-        filled = list(filter(None, cells)) if isinstance(cells, list) else cells.drop_nulls()
-        spread = map(str, filled[:: len(filled) // size + 1])
-        return [cell for cell in spread if cell.lower() not in NO_VALUE and cell not in self._missing]
+        cells = cells if isinstance(cells, list) else cells.cast(str)
+        if not self._missing:
+            return cells
+        distinct = set(cells) if isinstance(cells, list) else cells.unique()
+        marked = {text for text in distinct if text and is_marker(text, self._missing)}
+        return (
+            [None if text in marked else text for text in cells]
+            if isinstance(cells, list)
+            else cells.replace(list(marked), None)
+        )
 
-    @cached_property
-    def _decimal(self) -> str | None:
-        return decimal_mark(cell for name in self.names for cell in self._sample(name, 50))
-
-    def _values(self, name: str) -> np.ndarray:
+    def values(self, name: str) -> np.ndarray:
         if name not in self._parsed:
             self._parsed[name] = self._parse(name)
         return self._parsed[name]
 
     def _parse(self, name: str) -> np.ndarray:
-        cells = self._cells[name]
-        decimal = decimal_mark(self._sample(name)) or self._decimal
-        if isinstance(cells, list):
-            return np.array([parse_number(cell, decimal, self._missing) for cell in cells])
-        # polars reads the plain spellings, and leaves the rest to be looked at one by one.
-        if not cells.dtype.is_numeric():
-            cells = cells.cast(str)
-        swap = decimal == "," and not cells.dtype.is_numeric()
-        plain = (cells.str.replace_many({",": ".", ".": ","}) if swap else cells).cast(float, strict=False)
-        values = plain.to_numpy(writable=True)
-        values[np.isin(values, [marker for marker in self._missing if isinstance(marker, float)])] = math.nan
-        odd = (cells.is_not_null() & ~plain.is_finite().fill_null(False)).arg_true()
-        values[odd.to_numpy()] = [parse_number(str(cell), decimal, self._missing) for cell in cells[odd]]
-        return values
+        cells, marks, missing = self._cells[name], self.settled["marks"], self._missing
+        if name not in marks:
+            marks[name] = columns.proven_mark(self.head.sample(name), missing)
+        if marks[name] is None and (found := columns.first_mark(cells, missing, self.head._usual_mark)):
+            row, marks[name] = found  # the rows before it are read as they would be in an earlier batch
+            before = columns.parsed(cells[:row], None, missing)
+            return np.append(before, columns.parsed(cells[row:], marks[name], missing))
+        return columns.parsed(cells, marks[name], missing)
 
-    def _checked(
-        self, values: np.ndarray, name: str, explain: Callable[[str, str], str], on_error: OnError
-    ) -> np.ndarray:
-        unreadable = np.isinf(values)
-        if unreadable.any():
-            row = int(unreadable.argmax())
-            reason = explain(name, str(self._cells[name][row]))
-            message = f"{self.source}, line {self._lines[row]}, {reason}"
-            if on_error is None:
-                raise ValueError(message)
-            on_error(message)
-            return np.where(unreadable, math.nan, values)
-        return values
+    @cached_property
+    def _usual_mark(self) -> str | None:
+        return columns.proven_mark(
+            (cell for name in self.names for cell in self.sample(name, 50)), self._missing
+        )
+
+    @cached_property
+    def _telling(self) -> list[str]:
+        return [name for name in self.time_columns if clocks.tells_time(self, name)]
+
+    def _clock(self) -> Clock | None:
+        if not (names := self.head._telling):
+            return None
+        if "clock" not in self.settled:
+            self.settled["clock"] = Clock.of(self.head, names)
+        found = self.settled["clock"] = self.settled["clock"] or Clock.at_first_time(self, names)
+        return found and Clock(*found)  # a checkpoint keeps it as a list
+
+    def _report_time(self, row: int, on_error: OnError) -> None:
+        name = self.settled["clock"][0][0]
+        self._report(row, f"column {name!r}: no time in {str(self._cells[name][row])[:60]!r}", on_error)
+
+    def _report(self, row: int, cause: str, on_error: OnError) -> None:
+        message = f"{self.source}, line {self.lines[row]}, {cause}"
+        if on_error is None:
+            raise ValueError(message)
+        on_error(message)

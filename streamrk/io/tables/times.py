@@ -1,4 +1,4 @@
-"""Which columns tell the time or count the rows, and what they say in seconds."""
+"""How people name and spell times, and what they say in seconds."""
 
 import contextlib
 import functools
@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import numpy as np
+
+from streamrk.io.tables.columns import Cells
 
 DAY = 86_400.0
 _UNITS = {
@@ -35,6 +37,8 @@ _MOMENT = re.compile(
     r" ?(?P<half>[ap]m)? ?(?:Z|UTC|GMT|(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?",
     re.IGNORECASE,
 )
+# The usual moments, in a pattern that polars can use: date, hour and minute, second, and what follows.
+_PIECES = r"^(?:([^:]*[0-9])[T ])?([0-9]+:[0-9]{2})(?::([0-5][0-9](?:\.[0-9]+)?))?((?:[ A-Za-z+-].*)?)$"
 _PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 
@@ -68,18 +72,26 @@ def rises(values: np.ndarray) -> bool:
     return bool(np.count_nonzero(steps > 0) >= 0.9 * len(steps))
 
 
-def scale_to_seconds(label: str, values: np.ndarray) -> np.ndarray:
-    """Numeric times in seconds, by the unit in the label, or else by their size."""
+def numeric_form(label: str, values: np.ndarray) -> float | str:
+    """The seconds in a unit of these times, by their label or else their size; or "serial" or "digits"."""
     words = _words(label).split()
     for unit, seconds in _UNITS.items():
         if any(re.fullmatch(unit, word) for word in words):
-            return values * seconds
-    latest = np.nanmax(values, initial=0.0)
+            return seconds
+    latest = values[np.isfinite(values)].max(initial=0.0)
     if latest < 1e5 and ({"date", "datetime"} & set(words) or _are_serial_days(values)):
-        return (values - 25_569) * DAY  # a spreadsheet counts days, and 25,569 is 1 January 1970
+        return "serial"
     if "date" in words and latest < 1e8:
+        return "digits"
+    return next((unit for unit in (1e-9, 1e-6, 1e-3) if latest * unit > 5e8), 1.0)  # Unix ns, µs or ms
+
+
+def numeric_seconds(form: float | str, values: np.ndarray) -> np.ndarray:
+    if form == "serial":
+        return (values - 25_569) * DAY  # a spreadsheet counts days, and 25,569 is 1 January 1970
+    if form == "digits":
         return np.where(np.isnan(values), np.nan, [_date_seconds(f"{v:.0f}", ("%Y%m%d",)) for v in values])
-    return values / next((per for per in (1e9, 1e6, 1e3) if latest > 5e8 * per), 1.0)  # Unix ns, µs or ms
+    return values * form
 
 
 def _are_serial_days(values: np.ndarray) -> bool:
@@ -98,28 +110,45 @@ def parts(cell: str) -> set[str]:
     return {part for part in ("date", "hour") if moment and moment[part]}
 
 
-def moment_seconds(cells: Sequence[str | None]) -> np.ndarray:
-    """Seconds since 1970, or since the first midnight; NaN for no cell, infinity for an unreadable one."""
-    dates: list[str | None] = []
-    clock = np.empty(len(cells))
-    for row, cell in enumerate(cells):
-        moment = _MOMENT.fullmatch(cell) if cell else None
-        dates.append(moment["date"] if moment else None)
-        clock[row] = _clock_seconds(moment) if moment else math.inf if cell else math.nan
-    if not any(dates):
-        known = np.isfinite(clock)
-        clock[known] += DAY * np.cumsum(np.diff(clock[known], prepend=clock[known][:1]) < -DAY / 2)
-        return clock
-    day_first, month_first = (
-        clock + [_date_seconds(date, order) for date in dates] for order in (_DAY_FIRST, _MONTH_FIRST)
-    )
-    if np.isinf(day_first).sum() != np.isinf(month_first).sum():
-        return min(day_first, month_first, key=lambda seconds: np.isinf(seconds).sum())
-    known = np.isfinite(day_first + month_first)
-    if not np.allclose(np.diff(day_first[known]), np.diff(month_first[known]), rtol=0, atol=1):
-        example = dates[np.argmax(known & (day_first != month_first))]
-        raise ValueError(f"{example!r} may be day first or month first; write dates like 2024-01-31")
-    return day_first
+def moment_seconds(cells: Cells, dated: bool) -> np.ndarray:
+    """Seconds since 1970 if `dated`, or else since midnight, as (rows, 2): day first and month first.
+
+    NaN stands for no cell, and infinity for an unreadable one.
+    """
+    if isinstance(cells, list):
+        return np.array([_moment(cell, dated) for cell in cells]).reshape(-1, 2)
+    # Few rows bring a new date or minute, so each of those is worked out once.
+    date, minute, second, zone = cells.str.extract_groups(_PIECES).struct.unnest()
+    clock = _of_each(minute + zone, False)
+    clock += second.cast(float).fill_null(0).to_numpy()[:, None]
+    seconds = clock + (_of_each(date, True) if dated else np.where(date.is_null(), 0, np.nan)[:, None])
+    odd = np.flatnonzero(~np.isfinite(seconds).any(axis=1))
+    seconds[odd] = _of_each(cells[odd], dated)
+    return seconds
+
+
+def _of_each(cells: Cells, dated: bool) -> np.ndarray:
+    cells = cells.fill_null("")
+    distinct = cells.unique().sort()
+    return moment_seconds(distinct.to_list(), dated)[distinct.search_sorted(cells).to_numpy()]
+
+
+def _moment(cell: str | None, dated: bool) -> tuple[float, float]:
+    if not cell:
+        return math.nan, math.nan
+    if not (moment := _MOMENT.fullmatch(cell)) or bool(date := moment["date"]) != dated:
+        return math.inf, math.inf
+    clock = _clock_seconds(moment)
+    if not dated:
+        return clock, clock
+    return clock + _date_seconds(date, _DAY_FIRST), clock + _date_seconds(date, _MONTH_FIRST)
+
+
+def past_midnight(seconds: np.ndarray) -> np.ndarray:
+    """Times of day as seconds since the first midnight."""
+    known, seconds = np.isfinite(seconds), seconds.copy()
+    seconds[known] += DAY * np.cumsum(np.diff(seconds[known], prepend=seconds[known][:1]) < -DAY / 2)
+    return seconds
 
 
 def _clock_seconds(moment: re.Match[str]) -> float:
@@ -128,15 +157,13 @@ def _clock_seconds(moment: re.Match[str]) -> float:
     hour = int(moment["hour"])
     if moment["half"]:
         hour = hour % 12 + 12 * (moment["half"].lower() == "pm")
-    seconds = 3600 * hour + 60 * int(moment["minute"]) + float((moment["second"] or "0").replace(",", "."))
     zone = 3600 * int(moment["zone_hour"] or 0) + 60 * int(moment["zone_minute"] or 0)
-    return seconds + zone if moment["sign"] == "-" else seconds - zone
+    whole = 3600 * hour + 60 * int(moment["minute"]) + (zone if moment["sign"] == "-" else -zone)
+    return whole + float((moment["second"] or "0").replace(",", "."))
 
 
 @functools.lru_cache(maxsize=4096)
-def _date_seconds(date: str | None, order: tuple[str, ...]) -> float:
-    if date is None:
-        return math.inf
+def _date_seconds(date: str, order: tuple[str, ...]) -> float:
     fields = " ".join(re.findall(r"\w+", date))
     for form in _PLAIN_DATES + (_DAY_FIRST if "." in date else order):
         with contextlib.suppress(ValueError):
