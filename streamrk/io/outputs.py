@@ -110,7 +110,7 @@ def _in_place(path: Path) -> Iterator[BinaryIO]:
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
     real = path.resolve()
-    draft = real.with_name(f".{real.name}.{uuid.uuid4().hex[:8]}.tmp")
+    draft = real.with_name(document._draft_name(real, uuid.uuid4().hex[:8]))
     document.remove_drafts(real)
     try:
         if real.exists():
