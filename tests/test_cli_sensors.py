@@ -105,6 +105,17 @@ def test_a_forecast_is_scored_later_in_its_own_sequence(call, saved):
     assert scored["latest_value_rmse"] == pytest.approx(np.sqrt(np.mean(np.square(changes))))
 
 
+def test_a_repeated_target_is_also_scored_where_it_is_new(call, saved, monkeypatch, caplog):
+    monkeypatch.setattr("streamrk.io.tables.files.BATCH_ROWS", 7)
+    x, y = X.copy(), Y[np.arange(120) // 4]
+    x[[50, 60], 0] = -200
+    scored = json.loads(call("eval", *saved(a=x[:, 0], y=y), "--json"))
+    errors = (BLEND.predict(x)[:, 0] - y)[4::4]
+    assert scored["new_value_rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert "--missing=-200" in caplog.text
+    assert "new_value_rmse" not in json.loads(call("eval", *saved(y=Y), "--json"))
+
+
 def test_many_groups_in_turn_need_no_room_but_many_at_once_do(call, saved, monkeypatch):
     monkeypatch.setattr(streams, "MAX_BYTES", 20 * len(BLEND.stream().snapshot()))
     monkeypatch.setattr(predictions, "_ENDS_AT_ONCE", 5)

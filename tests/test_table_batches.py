@@ -221,6 +221,7 @@ def test_nrmse_survives_a_large_mean(call, cut, tmp_path):
 @pytest.mark.parametrize("command", [["run", "-o", "out"], ["eval"]], ids=["run", "eval"])
 def test_memory_stays_level(call, cut, monkeypatch, tmp_path, command):
     cut(8000, head=8000)
+    monkeypatch.setattr("streamrk.train.table_scores._JUDGED_VALUES", 100)
     monkeypatch.setattr(plots, "_MOST_POINTS", 100)
     monkeypatch.setattr("streamrk.io.sensors.MAX_STREAMS", 1000)
     monkeypatch.chdir(tmp_path)

@@ -1,5 +1,6 @@
 """A model's errors on tables. They are summed batch by batch, so memory stays level."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,8 +12,13 @@ from streamrk.io.predictions import Predicted, predict_tables
 from streamrk.io.tables import Table
 from streamrk.io.tables.spelling import NO_VALUE, readings
 from streamrk.model.model import Model
+from streamrk.train.columns import find_markers, fresh_results
 from streamrk.train.evaluation import Classification
 from streamrk.train.parallel import in_parallel
+
+log = logging.getLogger("streamrk")
+
+_JUDGED_VALUES = 500_000  # the first of the truth, which show whether it is repeated between results
 
 
 class TableScore:
@@ -20,12 +26,15 @@ class TableScore:
 
     def __init__(self, model: Model) -> None:
         self.labels, self.targets, self._extras = model.labels, model.targets, model.extras
+        self._forecasts = model.horizon > 0
         self.confusion, self.traces = np.zeros((len(self.labels) + 1, len(self.labels)), int), Traces()
         self._frames, self._novel = 0, np.zeros(2)  # the rows that are novel, and those with an output
         # For each target: the rows scored, their squared and absolute errors, and those in their interval.
         self._sums = np.zeros((4, len(self.targets)))
         self._mean, self._scatter = np.zeros((2, len(self.targets)))  # of the truth
         self._others: dict[str, np.ndarray] = {}  # for more figures like rmse: the rows and squared errors
+        self._first_truth, self._last_truth = np.empty((2, 0, len(self.targets)))
+        self.markers: list[str] = []  # numbers among the first rows that look like no value
 
     def add(self, truth: np.ndarray, outputs: np.ndarray, novelty: np.ndarray | None) -> None:
         """`truth` is NaN where a row is not scored."""
@@ -42,6 +51,8 @@ class TableScore:
             extras[:, : 2 * len(self.targets)].reshape(*truth.shape, 2) if self._has_intervals else None
         )
         self.traces.add(truth, predicted, intervals, novel)
+        if not self._forecasts:
+            self._add_new_values(truth, predicted)
         covered = scored if intervals is None else (intervals[..., 0] <= truth) & (truth <= intervals[..., 1])
         errors = np.where(scored, np.abs(predicted - truth), 0)
         mean = np.nansum(truth, axis=0) / np.maximum(scored.sum(axis=0), 1)
@@ -56,6 +67,8 @@ class TableScore:
         self.confusion += other.confusion
         self.traces.extend(other.traces)
         self._novel += other._novel
+        self._keep(other._first_truth)
+        self.markers += [marker for marker in other.markers if marker not in self.markers]
         self._others |= {name: self._others.get(name, 0) + sums for name, sums in other._others.items()}
         self._pool(other._frames, other._sums, other._mean, other._scatter)
 
@@ -78,7 +91,8 @@ class TableScore:
             by_target[name] |= {"coverage": float(coverage[at])} if self._has_intervals else {}
         figures: dict[str, Any] = {"frames": self._frames, "rmse": float(np.sqrt(squared.mean()))}
         for name, (rows, squares) in self._others.items():
-            figures |= {name: float(np.sqrt(np.mean(squares / rows)))} if rows.all() else {}
+            if rows.all() and (name != "new_value_rmse" or fresh_results(self._first_truth) is not None):
+                figures[name] = float(np.sqrt(np.mean(squares / rows)))
         if self._has_intervals:
             figures["coverage"] = float(self._sums[3].sum() / counts.sum())
         return figures | novel | {"targets": by_target}
@@ -86,6 +100,18 @@ class TableScore:
     @property
     def _has_intervals(self) -> bool:
         return len(self._extras) > ("novelty" in self._extras)
+
+    def _add_new_values(self, truth: np.ndarray, predicted: np.ndarray) -> None:
+        self._keep(truth)
+        known = ~np.isnan(truth).any(axis=1)
+        values = np.concatenate([self._last_truth, truth[known]])
+        errors = (predicted - truth)[known][1 - len(self._last_truth) :]
+        self.add_errors("new_value_rmse", errors[np.diff(values, axis=0).any(axis=1)])
+        self._last_truth = values[-1:]
+
+    def _keep(self, truth: np.ndarray) -> None:
+        if (room := _JUDGED_VALUES // len(self.targets) - len(self._first_truth)) > 0:
+            self._first_truth = np.concatenate([self._first_truth, truth[:room]])
 
     def _pool(self, frames: int, sums: np.ndarray, mean: np.ndarray, scatter: np.ndarray) -> None:
         """Plain sums of squares would lose a small spread around a large mean."""
@@ -117,13 +143,17 @@ def evaluate_tables(
     total = TableScore(model)
     for each in in_parallel(score, list(tables), "scoring"):
         total.merge(each)
+    for marker in total.markers:
+        log.warning("%s looks like no value, but is scored as a number: give --missing=%s", marker, marker)
     return total
 
 
 def _score(model: Model, results: Iterator[Predicted]) -> TableScore:
     score, forecasts = TableScore(model), _Forecasts(model)
-    for result in results:
+    for number, result in enumerate(results):
         table, outputs, unscored = result.table, result.outputs, result.warming
+        if not number:
+            score.markers = find_markers([table.head], [*model.inputs, *model.targets])
         truth = _classes(model, table) if model.labels else table.numbers(model.targets)
         novelty = outputs[:, -1] if "novelty" in model.extras else None
         if model.horizon:
