@@ -17,7 +17,7 @@ import pytest
 from samples import DEMO, sensor_model
 
 from streamrk import load
-from streamrk.cli import main, messages, options
+from streamrk.cli import main, messages
 from streamrk.cli.process import status_of
 from streamrk.cli.view import watch
 from streamrk.frontend.filters import Smooth
@@ -174,18 +174,6 @@ def test_ctrl_c_ends_quietly_even_where_python_would_lose_it(capsys):
     statuses = list(map(status_of, [in_a_finaliser, in_an_import]))
     signal.signal(signal.SIGINT, before)
     assert (statuses, capsys.readouterr().err) == ([130, 130], "")
-
-
-def test_an_output_is_replaced_only_by_a_result(tmp_path):
-    (old := tmp_path / "old").write_text("precious")
-    for path in old, tmp_path / "new":
-        with pytest.raises(KeyboardInterrupt), options.opened(path):
-            raise KeyboardInterrupt
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"old": "precious"}
-    for result in "é\n", "":
-        with options.opened(old) as stream:
-            stream.write(result)
-        assert old.read_bytes() == result.encode()
 
 
 def test_the_reference_has_every_option_and_no_other(monkeypatch):

@@ -16,6 +16,7 @@ from streamrk.io.annotations import write_mouth_changes
 from streamrk.io.audio import read_audio
 from streamrk.io.listening import listen
 from streamrk.io.microphone import list_devices
+from streamrk.io.outputs import check_outputs, opened
 from streamrk.io.rows import printable
 from streamrk.model.model import BUNDLED, Model, load
 from streamrk.speech.labeller import Labeller, Update
@@ -38,7 +39,7 @@ def register(commands: Any) -> None:
 
 def demo(options: argparse.Namespace) -> None:
     """Label the phones of a bundled recording with the bundled model."""
-    shared.check_destination(options.output, BUNDLED.iterdir())
+    check_outputs([options.output or sys.stdout], BUNDLED.iterdir())
     model, (samples, rate) = load("phones-en"), read_audio(BUNDLED / "demo.flac")
 
     def blocks() -> Iterator[Any]:
@@ -56,7 +57,7 @@ def listen_command(options: argparse.Namespace) -> None:
     if options.list_devices:
         print("\n".join(printable(str(device)) for device in list_devices()) or "no microphone found")
         return
-    shared.check_destination(options.output, [options.model])
+    check_outputs([options.output or sys.stdout], [options.model])
     model, stop = load(options.model), threading.Event()
     with contextlib.closing(listen(model, options.device, options.seconds, stop)) as updates:
         _show(updates, model, options, _signals_set(stop))
@@ -101,7 +102,7 @@ def _show(
             failure.append(error)
 
     heard = itertools.chain([next(updates)], until_failure())
-    with hearing, shared.opened(options.output) as stream:
+    with hearing, opened(options.output, live=True) as stream:
         if _is_watched(options):
             from streamrk.cli.view import watch
 

@@ -1,14 +1,12 @@
 """Options that several commands share."""
 
 import argparse
-import contextlib
-import io
 import math
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
+from streamrk.io.outputs import check_outputs
 from streamrk.io.results import FORMATS, AudioOutput
 from streamrk.model.model import Model
 
@@ -134,46 +132,4 @@ def audio_output(options: argparse.Namespace, model: Model) -> AudioOutput:
 
 
 def check_destination(path: Path | None, sources: Iterable[str | Path]) -> None:
-    """Refuse, before any work is done, an output that cannot be written or would replace an input."""
-    if path is None:
-        return
-    if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(
-            f"cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}"
-        )
-    if path.exists() and any(Path(source).exists() and path.samefile(source) for source in sources):
-        raise ValueError(f"{path} is an input: choose another name for the output")
-
-
-class _OutputFile(io.FileIO):
-    """Keeps what it held until it is first written to."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path, "a")
-        self.is_untouched = path.is_file()  # a device or a named pipe has nothing to keep
-
-    def write(self, data: Any) -> int:
-        try:
-            if self.is_untouched:
-                self.is_untouched = False
-                self.truncate(0)
-            return super().write(data)
-        except OSError as error:
-            error.filename = self.name
-            raise
-
-
-@contextlib.contextmanager
-def opened(path: Path | None) -> Iterator[TextIO]:
-    """Stdout, or a file. Work that fails before it has any output leaves the file as it was, or absent."""
-    if path is None:
-        yield sys.stdout
-        return
-    is_new, file = not path.exists(), _OutputFile(path)
-    try:
-        with io.TextIOWrapper(io.BufferedWriter(file), encoding="utf-8", newline="") as stream:
-            yield stream
-            file.write(b"")  # an empty result replaces an old one too
-    finally:
-        if is_new and file.is_untouched:
-            path.resolve().unlink()
+    check_outputs([path], sources)
