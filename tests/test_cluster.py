@@ -17,18 +17,15 @@ import pytest
 import soundfile
 from distributed import Client, LocalCluster, WorkerPlugin
 from numpy.testing import assert_allclose
-from samples import KERNELS, plant
+from samples import plant
 
 import streamrk
 from streamrk.cli import main
 from streamrk.io.corpus import find_recordings
 from streamrk.kernels import Gaussian
-from streamrk.train import parallel
+from streamrk.train import memory, parallel
 from streamrk.train.audio.single import fit_recordings
-from streamrk.train.examples import Examples
 from streamrk.train.parallel import in_parallel, on_cluster
-from streamrk.train.tape.least_squares import summed
-from streamrk.train.tape.selection import Layout, spread_runs, standardiser
 
 ROOT = Path(__file__).parents[1]
 
@@ -118,10 +115,14 @@ def test_short_jobs_pass_a_long_one_and_results_keep_their_order(two_cores):
     assert list(in_parallel(job, range(40), "")) == list(range(40))
 
 
-@pytest.mark.parametrize(("result_bytes", "ahead"), [(1, 16), (2**28, 4), (2**32, 1)])
-def test_few_results_are_made_ahead_of_the_reader(result_bytes, ahead, two_cores):
+@pytest.mark.parametrize(
+    ("job_bytes", "available", "ahead"),
+    [(1, 2**40, 16), (2**28, 2**40, 4), (2**32, 2**40, 1), (2**28, 2**29, 1)],
+)
+def test_few_results_are_made_ahead_of_the_reader(job_bytes, available, ahead, two_cores, monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: available)
     made = []
-    results = in_parallel(made.append, range(100), "", result_bytes=result_bytes)
+    results = in_parallel(made.append, range(100), "", job_bytes=job_bytes)
     next(results)
     time.sleep(0.1)
     assert len(made) <= ahead
@@ -138,30 +139,6 @@ def test_an_error_in_a_job_reaches_the_caller(client):
     for address in None, client.scheduler.address:
         with on_cluster(address), pytest.raises(ValueError, match="'three'"):
             list(in_parallel(int, ["1", "2", "three"], ""))
-
-
-@pytest.mark.parametrize("kernel", ["gaussian", "fading", "arcsine"])
-@pytest.mark.parametrize(("starts", "stride"), [([0], 1), ([0], 7), ([0, 3, 2000, 2300, 8990], 3)])
-def test_batches_sum_to_the_normal_equations_of_one_pass(kernel, starts, stride):
-    x, y = plant(9000)
-    y[4000:4700] = np.nan
-    examples = Examples(x, y[:, None], np.array(starts))
-    scale = standardiser(examples) if kernel == "arcsine" else None
-    layout = Layout.of_runs(examples, KERNELS[kernel], stride, scale, spread_runs(examples, stride, 40, 5, 0))
-    held = examples.held_out()
-    for sums, rows in zip(summed(layout, held), (examples.known & ~held, held), strict=True):
-        values = np.concatenate([block for _, block in layout.gram_blocks(rows)])
-        assert sums.count == rows.sum()
-        assert_allclose(sums.gram, values.T @ values, rtol=1e-11, atol=1e-9)
-        assert_allclose(sums.moments[:, 0], values.T @ y[rows], rtol=1e-11, atol=1e-9)
-
-
-def test_a_worker_needs_only_the_tape_and_its_share_of_the_rows():
-    x, y = plant(8000)
-    examples = Examples(x, y[:, None], np.arange(0, 8000, 1000))
-    layout = Layout.of_runs(examples, Gaussian(), 1, None, spread_runs(examples, 1, 40, 5, 0))
-    assert len(layout.without_data().examples) == 40
-    assert [len(batch.examples) for batch in layout.batches(4)] == [2000] * 4
 
 
 def test_a_job_is_unpacked_once_on_each_worker(client):

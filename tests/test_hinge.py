@@ -73,6 +73,18 @@ def test_newton_reaches_a_zero_gradient_in_the_primal_and_the_dual(loss, shape):
     assert_allclose(newton(Gram(x @ x.T), bounds, 0.01).weights @ x, weights, atol=1e-6)
 
 
+def test_features_that_reuse_their_sums_solve_as_new_ones_do():
+    random = np.random.default_rng(0)
+    x, aims = random.standard_normal((300, 5)), np.ones(300)
+    reused = Features(x)
+    for changes in 300, 3, 40, 0, 250, 10:
+        aims = aims.copy()
+        aims[random.permutation(300)[:changes]] = random.choice([-1, 1, np.nan], changes)
+        assert_allclose(
+            np.hstack(reused.solve(aims, 0.1)), np.hstack(Features(x).solve(aims, 0.1)), atol=1e-12
+        )
+
+
 @pytest.mark.parametrize("kernel", [Gaussian(0.5, 1.1), Arcsine(0.5, 1.5, 0.2), FadingGaussian(0.4, 0.9)])
 def test_windows_match_the_reference(kernel):
     random = np.random.default_rng(0)

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,6 +27,37 @@ def test_within_the_budget_it_solves_equation_44(name, stride):
     assert_allclose(fitted.predict(fresh), values @ np.array(alphas) + bias, atol=1e-8)
 
 
+@pytest.mark.parametrize("ridge", [1e-6, 0.1])
+def test_an_exact_fit_s_held_out_error_is_that_of_refitting_without_each_block(ridge):
+    (x, y), kernel, misses = plant(120), Gaussian(0.8, 0.6), []
+    for block in np.split(np.arange(120), 10):
+        others = np.where(np.isin(np.arange(120), block), np.nan, y)
+        misses.append((LSSVMRegressor(kernel, ridge=ridge).fit(x, others).predict(x) - y)[block])
+    fitted = LSSVMRegressor(kernel, ridge=ridge, budget=None).fit(x, y)
+    assert_allclose(fitted.held_out_error_, np.sqrt(np.mean(np.square(misses))), rtol=1e-6)
+
+
+@pytest.mark.parametrize("noise", [0, 0.03, 0.3, 3])
+def test_an_exact_fit_finds_the_best_decade_of_the_ridge(noise):
+    (x, y), kernel = plant(150), Gaussian(0.3, 0.6)
+    y += np.random.default_rng(0).normal(0, noise, 150)
+    fitted = LSSVMRegressor(kernel).fit(x, y)
+    ridges = 10 * np.finfo(float).eps * 150 * 10.0 ** np.arange(15)
+    errors = [LSSVMRegressor(kernel, ridge=ridge).fit(x, y).held_out_error_ for ridge in ridges]
+    assert_allclose(fitted.held_out_error_, min(errors), rtol=1e-4)
+
+
+def test_a_budgeted_fit_s_held_out_error_is_that_of_its_held_out_blocks():
+    x, y = plant(12_000)
+    fitted = LSSVMRegressor(Gaussian(0.8, 0.6), budget=40).fit(x, y)
+    tape, held = fitted.model_.stages[0], np.arange(12_000) // 600 % 5 == 2
+    runs = np.split(tape.frames, tape.starts[1:])
+    values = np.hstack([*(tape.kernel.gram(x, run) for run in runs), np.ones((12_000, 1))])
+    penalty = fitted.ridge_ * np.pad(np.block([[tape.kernel.gram(a, b) for b in runs] for a in runs]), (0, 1))
+    weights = np.linalg.solve(values[~held].T @ values[~held] + penalty, values[~held].T @ y[~held])
+    assert_allclose(fitted.held_out_error_, np.sqrt(np.mean((values @ weights - y)[held] ** 2)), rtol=1e-6)
+
+
 def test_beyond_the_budget_it_fits_all_frames_on_the_tape_it_chose():
     x, y = plant(9000)
     tape = LSSVMRegressor(Gaussian(0.8, 0.6), budget=40, ridge=0.5).fit(x, y).model_.stages[0]
@@ -39,19 +68,6 @@ def test_beyond_the_budget_it_fits_all_frames_on_the_tape_it_chose():
     assert tape.cells == 40
     assert_allclose(values.T @ residuals, 0.5 * own @ tape.weights[:, 0], atol=1e-6)
     assert abs(residuals.sum()) < 1e-7
-
-
-def test_memory_does_not_grow_with_the_data_times_the_budget():
-    def peak(frames):
-        x, y = plant(frames)
-        tracemalloc.start()
-        LSSVMRegressor(Gaussian(0.5), budget=256).fit(x, y)
-        size = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return size
-
-    peak(300)
-    assert peak(120_000) - peak(30_000) < 90_000 * 256 * 8 / 10
 
 
 def test_the_search_finds_a_good_model_whatever_the_units():
@@ -124,7 +140,8 @@ def test_a_constant_target_and_a_constant_input_are_harmless():
         ({"kernel": Polynomial(3, 0.9)}, 50, "diverges"),
         ({"kernel": "rbf"}, 50, "streamrk.kernels"),
         ({"kernel": Gaussian(), "washout": 60}, 50, "washout"),
-        ({"budget": 10**6}, 20_000, "memory"),
+        ({"budget": 10**6}, 20_000, "lower budget"),
+        ({"budget": None}, 20_000, "lower budget"),
         ({"stride": 0}, 50, "stride"),
         ({}, 2, "at least"),
     ],

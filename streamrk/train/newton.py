@@ -4,14 +4,19 @@ It minimises the squared distances to the intervals plus ridge · ‖w‖². The
 down, gives the squared hinge; a point gives least squares; a tube gives the 2-norm support vector regression.
 """
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy import linalg
 
-from streamrk.train.tape.least_squares import NormalEquations, cholesky
+from streamrk.train import lapack
+from streamrk.train.parallel import in_parallel
+from streamrk.train.tape.batches import block_rows
+from streamrk.train.tape.least_squares import NormalEquations, factor_of
+
+Item = TypeVar("Item")
 
 _SMALLEST_SUBSET = 200
 _MOST_STEPS, _MOST_HALVINGS = 50, 20
@@ -39,17 +44,22 @@ class Gram:
     def norm(self, weights: np.ndarray, products: np.ndarray) -> float:
         return float(weights @ products)
 
-    def solve(self, rows: np.ndarray, targets: np.ndarray, ridge: float) -> Fit:
-        weights = np.zeros(len(self.values))
-        weights[rows], bias = _dual_least_squares(self.values[rows][:, rows], targets, ridge)
+    def solve(self, aims: np.ndarray, ridge: float) -> Fit:
+        """Least squares on the frames whose aim is not NaN."""
+        rows, weights = np.flatnonzero(~np.isnan(aims)), np.zeros(len(self.values))
+        weights[rows], bias = _dual_least_squares(
+            lambda: self.values.take(rows, axis=0).take(rows, axis=1), aims[rows], ridge
+        )
         return Fit(weights, bias)
 
 
-@dataclass(frozen=True)
 class Features:
-    """The primal problem: one weight for each column."""
+    """The primal problem: one weight for each column. It keeps its last sums, so threads cannot share one."""
 
-    values: np.ndarray
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+        self._aims = np.full(len(values), np.nan)
+        self._sums: NormalEquations | None = None
 
     def head(self, count: int) -> "Features":
         return Features(self.values[:count])
@@ -61,22 +71,36 @@ class Features:
     def norm(self, weights: np.ndarray, products: np.ndarray) -> float:
         return float(weights @ weights)
 
-    def solve(self, rows: np.ndarray, targets: np.ndarray, ridge: float) -> Fit:
-        values = self.values[rows]
-        if len(rows) < values.shape[1]:
-            alphas, bias = _dual_least_squares(values @ values.T, targets, ridge)
+    def solve(self, aims: np.ndarray, ridge: float) -> Fit:
+        """Least squares on the frames whose aim is not NaN."""
+        aimed, columns = ~np.isnan(aims), self.values.shape[1]
+        if np.count_nonzero(aimed) < columns:
+            values = self.values[aimed]
+            alphas, bias = _dual_least_squares(lambda: values @ values.T, aims[aimed], ridge)
             return Fit(alphas @ values, bias)
-        sums = NormalEquations.empty(values.shape[1], 1)
-        sums.add(values, targets[:, None])
-        weights, biases = sums.solve(ridge * np.eye(values.shape[1]))
+        # Few frames change from one step or ridge to the next, so only those are summed again.
+        changed = aims != self._aims
+        stale, fresh = changed & ~np.isnan(self._aims), changed & aimed
+        if self._sums is None or np.count_nonzero(stale) >= np.count_nonzero(aimed & ~fresh):
+            self._sums, stale, fresh = NormalEquations.empty(columns, 1), stale[:0], aimed
+        size = block_rows(columns)
+        for sign, part, wanted in (1, fresh, aims), (-1, stale, self._aims):
+            rows = np.flatnonzero(part)
+            for block in (rows[at : at + size] for at in range(0, len(rows), size)):
+                self._sums.add(self.values.take(block, axis=0), wanted[block, None], sign)
+        self._aims = aims
+        weights, biases = self._sums.solve(self._identity, ridge)
         return Fit(weights[:, 0], float(biases[0]))
 
+    @functools.cached_property
+    def _identity(self) -> np.ndarray:
+        return np.eye(self.values.shape[1], dtype=bool)
 
-def _dual_least_squares(gram: np.ndarray, targets: np.ndarray, ridge: float) -> Fit:
-    """Hermans eq. 44. It overwrites `gram`."""
-    gram.flat[:: len(gram) + 1] += ridge
-    sides = np.column_stack([targets, np.ones(len(gram))])
-    free, constant = linalg.cho_solve((cholesky(gram).T, False), sides, check_finite=False).T
+
+def _dual_least_squares(gram: Callable[[], np.ndarray], targets: np.ndarray, ridge: float) -> Fit:
+    """Hermans eq. 44."""
+    sides = np.column_stack([targets, np.ones(len(targets))])
+    free, constant = lapack.solved(factor_of(gram, ridge), sides).T
     bias = free.sum() / constant.sum()
     return Fit(free - bias * constant, bias)
 
@@ -109,8 +133,7 @@ def newton(problem: Gram | Features, bounds: np.ndarray, ridge: float, start: Fi
     outputs = problem.values @ fit.weights + fit.bias
     for _ in range(_MOST_STEPS):
         aims = targets(outputs)
-        support = np.flatnonzero(~np.isnan(aims))
-        trial = problem.solve(support, aims[support], ridge) if len(support) else Fit(0 * fit.weights, 0.0)
+        trial = Fit(0 * fit.weights, 0.0) if np.isnan(aims).all() else problem.solve(aims, ridge)
         moved = problem.values @ trial.weights + trial.bias
         if np.array_equal(targets(moved), aims, equal_nan=True):
             return trial
@@ -143,30 +166,34 @@ class Trial(NamedTuple):
     held_bounds: np.ndarray
 
 
-def choose_ridge(trials: Iterable[Trial]) -> tuple[float, float]:
+def choose_ridge(pose: Callable[[Item], Trial], items: Sequence[Item], job_bytes: int) -> tuple[float, float]:
     """The one ridge that suits all these problems best on their held-out frames, and its mean loss there."""
-    ridges, losses, count = None, np.zeros(len(_RIDGES)), 0
-    for problem, bounds, held_values, held_bounds in trials:
-        if ridges is None:
-            ridges = _RIDGES * (problem.variance if problem.variance > 1e-14 else 1.0)
+    variance = pose(items[0]).problem.variance
+    ridges = _RIDGES * (variance if variance > 1e-14 else 1.0)
+
+    def losses_of(item: Item) -> tuple[np.ndarray, int]:
+        problem, bounds, held_values, held_bounds = pose(item)
         fit, path = None, []
         for ridge in ridges:
             fit = newton(problem, bounds, ridge, fit)
             path.append(np.sum(residuals(held_values @ fit.weights + fit.bias, held_bounds) ** 2))
             if len(path) > 3 and min(path[-2:]) > 1.05 * min(path):
                 break
-        losses += np.pad(path, (0, len(ridges) - len(path)), "edge")
-        count += len(held_values)
-    assert ridges is not None
+        return np.pad(path, (0, len(ridges) - len(path)), "edge"), len(held_values)
+
+    paths, counts = zip(
+        *in_parallel(losses_of, items, "choosing the ridge", job_bytes=job_bytes), strict=True
+    )
+    losses = np.sum(paths, axis=0)
     best = np.argmax(losses <= 1.002 * losses.min())
-    return float(ridges[best]), float(losses[best] / max(count, 1))
+    return float(ridges[best]), float(losses[best] / max(sum(counts), 1))
 
 
 def whitened(values: np.ndarray, factor: np.ndarray) -> np.ndarray:
     """κ(frames, cells) as features whose ‖w‖ is the kernel's norm, from the factor of κ(cells, cells)."""
-    return linalg.solve_triangular(factor, values.T, lower=True, check_finite=False).T
+    return lapack.divided(factor, values.T).T
 
 
 def cell_weights(weights: np.ndarray, factor: np.ndarray) -> np.ndarray:
     """The weights of whitened features, as weights of the cells."""
-    return linalg.solve_triangular(factor.T, weights, check_finite=False)
+    return lapack.divided(factor, weights, transposed=True)

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from streamrk.train import memory
 from streamrk.train.progress import track
 
 Item = TypeVar("Item")
@@ -25,22 +26,23 @@ Runner = Callable[[Callable[[Any], Any], Sequence[Any], int], Iterator[Any]]  # 
 
 _MOST_THREADS = 8
 _AHEAD = 8  # results for each thread that may be made before they are read
-_ROOM = 1 << 30  # bytes of such results in one process
+_ROOM = 1 << 30  # bytes of such results and of running jobs, in one process
 _PATIENCE = 10  # seconds to wait for a scheduler, and for its first worker
 
 _runner: ContextVar[Runner | None] = ContextVar("runner", default=None)
 
 
 def in_parallel(
-    job: Callable[[Item], Result], items: Sequence[Item], description: str, *, result_bytes: int = 1
+    job: Callable[[Item], Result], items: Sequence[Item], description: str, *, job_bytes: int = 1
 ) -> Iterator[Result]:
     """Results in order. Only a few are made ahead of the reader, so memory stays level.
 
-    Large results, of about `result_bytes` each, are made fewer at a time. A call from inside a job runs on
-    that job's thread. On a cluster, the job, the items and the results are pickled.
+    Jobs that each hold about `job_bytes`, or return that much, run fewer at a time. A call from inside a job
+    runs on that job's thread. On a cluster, the job, the items and the results are pickled.
     """
     run = _runner.get() or _on_threads
-    return iter(track(run(job, items, max(1, _ROOM // result_bytes)), description, len(items)))
+    room = max(1, min(_ROOM, memory.available_bytes() // 2) // job_bytes)
+    return iter(track(run(job, items, room), description, len(items)))
 
 
 @contextlib.contextmanager

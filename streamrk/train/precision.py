@@ -27,7 +27,10 @@ def with_precision(stages: Sequence[Stage], examples: Examples, precision: str =
     cells = sum(getattr(part, "cells", 0) for part in exact.parts())
     if cells <= _SMALL_TAPE:
         return exact.stages
-    sample = examples.excerpt(max(_KERNEL_VALUES // max(cells, 2048), _FEWEST_FRAMES))
+    width = max(
+        cells, 2048, 32 * (examples.classes or examples.targets.shape[1])
+    )  # outputs are held in memory
+    sample = examples.excerpt(max(_KERNEL_VALUES // width, _FEWEST_FRAMES))
     known = sample.known
     outputs = sample.outputs(exact, known)
     moves = np.abs(sample.outputs(single, known) - outputs)

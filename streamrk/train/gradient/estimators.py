@@ -6,15 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from streamrk.engine.stage import Stage, require
+from streamrk.engine.readout import TILE
+from streamrk.engine.stage import MAX_FRAMES, Stage, require
 from streamrk.frontend.affine import Affine
 from streamrk.model.compose import Chain
 from streamrk.model.probabilities import Softmax
+from streamrk.model.tapes import MAX_STATE
 from streamrk.train.calibration import calibrated
 from streamrk.train.estimator import Classifier, Estimator, Regressor
-from streamrk.train.examples import Examples
+from streamrk.train.examples import BLOCK, Examples
 from streamrk.train.gradient import require_jax
-from streamrk.train.tape.selection import standardiser
+from streamrk.train.memory import Needs, require_memory
+from streamrk.train.tape.selection import most_scored, standardiser, thinned
 
 _RUN_LENGTH = 4
 _FRAMES_IN_A_STEP = 2048
@@ -53,31 +56,24 @@ class StackedEstimator(Estimator):
         self.random_state = random_state
 
     def fit_stages(self, examples: Examples) -> Sequence[Stage]:
+        self._check()
+        memory = (_RUN_LENGTH - 1) * sum(self.strides)
+        crop = max(64, 4 * memory)
+        require_memory(
+            examples, self._needs(examples, crop), "cells, width, channels or the number of strides"
+        )
         require_jax()
         from streamrk.train.gradient.descent import Plan, descend
         from streamrk.train.gradient.network import Network
 
-        sizes = *self.strides, self.cells, self.width, self.channels, 1 if self.steps is None else self.steps
-        require(
-            len(self.strides) and all(isinstance(size, int | np.integer) and size > 0 for size in sizes),
-            "strides, cells, width, channels and steps must be positive whole numbers",
-        )
-        require(self.cells % _RUN_LENGTH == 0, f"cells must be a multiple of {_RUN_LENGTH}, not {self.cells}")
-        require(
-            0 <= self.spectral_radius < 1,
-            f"spectral_radius must be from 0 to below 1, not {self.spectral_radius}",
-        )
         scale, held, truth = standardiser(examples), examples.held_out(), examples.targets
         mean, spread = (0, 1) if examples.classes else (np.nanmean(truth, axis=0), np.nanstd(truth, axis=0))
-        scaled = Examples(
-            scale.run(examples.frames).astype(np.float32),
-            (truth - mean) / np.where(spread, spread, 1),
-            examples.starts,
-            examples.classes,
-        )
+        frames = np.empty(examples.frames.shape, np.float32)
+        for at in range(0, len(frames), BLOCK):
+            frames[at : at + BLOCK] = scale.run(examples.frames[at : at + BLOCK])
+        targets = ((truth - mean) / np.where(spread, spread, 1)).astype(np.float32)
+        scaled = Examples(frames, targets, examples.starts, examples.classes)
 
-        memory = (_RUN_LENGTH - 1) * sum(self.strides)
-        crop = max(64, 4 * memory)
         steps = self.steps or int(np.clip(len(examples) // 10, 500, 10_000))
         plan = Plan(steps, max(1, _FRAMES_IN_A_STEP // crop), crop, memory, seed=self.random_state)
         network = Network(
@@ -92,11 +88,46 @@ class StackedEstimator(Estimator):
         )
         entry, stack, out = network.stages(parameters, 1)
         stages = scale, entry, stack, Affine(out.weights * spread, out.bias * spread + mean)
+        held = thinned(held, most_scored(len(out.bias)))
         outputs = examples.outputs(Chain(stages), held)
         self._record(outputs, truth[held])
         if not examples.classes:
             return stages
         return *stages, calibrated(Softmax, outputs, truth[held, 0].astype(int))
+
+    def _needs(self, examples: Examples, crop: int) -> Needs:
+        """Most of it is float32, which counts half."""
+        channels, outputs = examples.frames.shape[1], examples.classes or examples.targets.shape[1]
+        layers, cells, width = len(self.strides), float(self.cells), float(self.width)
+        rows = max(crop, _FRAMES_IN_A_STEP)
+        # The gradient keeps each layer's values at each row, and the optimiser copies of the weights.
+        values = 2 * layers * (cells + width + self.channels)
+        weights = 8 * layers * (cells * (width + self.channels) + width * self.channels)
+        cropped = 150 * rows  # of the steps in one call, and of the held-out check
+        return Needs(
+            size=weights + values * _FRAMES_IN_A_STEP,
+            stride=values * (rows - _FRAMES_IN_A_STEP) + 4 * cropped,
+            outputs=(8 * width + 3 * rows + 3 * min(len(examples), most_scored(outputs))) * outputs
+            + (cropped + 2 * len(examples)) * examples.targets.shape[1],
+            channels=(8 * width + cropped + len(examples) / 2) * channels,
+        )
+
+    def _check(self) -> None:
+        sizes = *self.strides, self.cells, self.width, self.channels, 1 if self.steps is None else self.steps
+        require(
+            len(self.strides) and all(isinstance(size, int | np.integer) and size > 0 for size in sizes),
+            "strides, cells, width, channels and steps must be positive whole numbers",
+        )
+        require(max(self.strides) <= MAX_FRAMES, f"strides must be at most {MAX_FRAMES}, not {self.strides}")
+        require(
+            sum(self.strides) * max(self.cells, TILE) <= MAX_STATE,
+            f"a stream's state would be over the limit of {MAX_STATE:,} numbers: lower cells or strides",
+        )
+        require(self.cells % _RUN_LENGTH == 0, f"cells must be a multiple of {_RUN_LENGTH}, not {self.cells}")
+        require(
+            0 <= self.spectral_radius < 1,
+            f"spectral_radius must be from 0 to below 1, not {self.spectral_radius}",
+        )
 
 
 class StackedRegressor(Regressor, StackedEstimator):

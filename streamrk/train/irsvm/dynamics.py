@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrk.engine.jit import compiled
+from streamrk.engine.stage import mapped
 from streamrk.kernels import Kernel, Linear
 from streamrk.model.intrinsic import IntrinsicState
 from streamrk.train.examples import Examples
@@ -85,7 +86,8 @@ class Objective:
             slopes[support] = -self.ridge * self.kernel.state_slopes(
                 points[support], alphas[alphas.any(axis=1)]
             )
-        opens = np.isin(np.arange(len(points)), self.examples.starts)
+        opens = np.zeros(len(points), bool)
+        opens[self.examples.starts] = True
         return Evaluation(objective, _backward(matrices, points, slopes, opens), fits, points)
 
 
@@ -94,7 +96,12 @@ def intrinsic_state(matrices: np.ndarray) -> IntrinsicState:
 
 
 def trace(state: IntrinsicState, examples: Examples) -> np.ndarray:
-    return np.concatenate([state.run(examples.frames[first:end]) for first, end in examples.spans])
+    """Every frame and its state. Each sequence is a stream, and they all run in one call."""
+    lengths = np.diff(examples.starts, append=len(examples))
+    states = mapped(
+        lambda array: np.repeat(array[None], len(lengths), 0), state.start(examples.frames.shape[1])
+    )
+    return state.advance_each(states, np.repeat(np.arange(len(lengths)), lengths), examples.frames)
 
 
 @compiled

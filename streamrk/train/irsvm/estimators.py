@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from streamrk.model.tapes import Tape
 from streamrk.train.estimator import Classifier, Estimator, Regressor, check_ridge_and_effort
 from streamrk.train.examples import Examples
 from streamrk.train.irsvm.dynamics import Objective, SumKernel, intrinsic_state, trace
+from streamrk.train.memory import Needs, require_memory
 from streamrk.train.newton import Fit, Trial, choose_ridge, margin_bounds, newton, residuals
 from streamrk.train.parallel import in_parallel
 from streamrk.train.tape.pairs import Pool, Scheme, labels_at, split
@@ -75,6 +75,9 @@ class IRSVM(Estimator):
 
     def fit_stages(self, examples: Examples) -> tuple[Stage, ...]:
         self._check()
+        needs = self._needs(examples)
+        require_memory(examples, needs, "state_size" if self._is_linear else "budget or state_size")
+        job_bytes = int(8 * sum(needs))
         scale = None if self.input_kernel else standardiser(examples)
         examples = examples.excerpt(_PLANS[self.effort].frames, max(6, min(examples.classes, 40)))
         examples = dataclasses.replace(examples, frames=scaled(examples.frames, scale))
@@ -86,16 +89,19 @@ class IRSVM(Estimator):
         kept, held = split(examples)
         rows, judged = self._subset(examples, kept, kernel), self._subset(examples, held, kernel)
         objective = Objective(examples, kernel, rows, self._bounds(examples, rows), PAPER_RIDGE)
-        state = intrinsic_state(self._learn_state(objective, judged))
+        state = intrinsic_state(self._learn_state(objective, judged, job_bytes))
 
         points = trace(state, examples)
         problem, held_values = kernel.problem(points[rows]), kernel.values(points[judged], points[rows])
-        trials = zip(objective.bounds[:8], self._bounds(examples, judged), strict=False)
-        self.ridge_ = (
-            choose_ridge(Trial(problem, bounds, held_values, wanted) for bounds, wanted in trials)[0]
-            if self.ridge is None
-            else self.ridge
-        )
+        held_bounds = self._bounds(examples, judged)
+
+        def trial(output: int) -> Trial:
+            return Trial(
+                type(problem)(problem.values), objective.bounds[output], held_values, held_bounds[output]
+            )
+
+        tried = range(min(len(held_bounds), 8))
+        self.ridge_ = choose_ridge(trial, tried, job_bytes)[0] if self.ridge is None else self.ridge
 
         def readout(rows: np.ndarray) -> Stage:
             problem = kernel.problem(points[rows])
@@ -106,13 +112,30 @@ class IRSVM(Estimator):
         everything = self._subset(examples, np.flatnonzero(examples.known), kernel)
         return *([scale] if scale else []), state, readout(everything), *last
 
+    @property
+    def _is_linear(self) -> bool:
+        return not any(isinstance(each, Gaussian) for each in (self.input_kernel, self.state_kernel))
+
+    def _needs(self, examples: Examples) -> Needs:
+        """Those of one restart."""
+        frames, size = min(len(examples), _PLANS[self.effort].frames), int(self.state_size)
+        channels, outputs = examples.frames.shape[1], examples.classes or examples.targets.shape[1]
+        fitted = 0 if self._is_linear else min(frames, int(self.budget))
+        # L-BFGS keeps some 30 copies of [A B].
+        numbers = 6 * frames + 3 * (channels + size) + 40 * size
+        return Needs(
+            size=numbers * size + 6 * fitted**2 + 20 * frames,
+            outputs=(8 * frames + 2 * outputs + 3 * (channels + size)) * outputs,
+            channels=numbers * channels,
+        )
+
     def _subset(self, examples: Examples, rows: np.ndarray, kernel: SumKernel) -> np.ndarray:
         size = len(rows) if kernel.linear else self.budget
         if examples.classes:
             return Pool(examples, rows, size, self.random_state).draw(range(examples.classes))
         return np.random.default_rng(self.random_state).permutation(rows)[:size]
 
-    def _learn_state(self, objective: Objective, held: np.ndarray) -> np.ndarray:
+    def _learn_state(self, objective: Objective, held: np.ndarray, job_bytes: int) -> np.ndarray:
         """The [A B] that does best on held-out frames, of all that the restarts pass through."""
         plan, held_bounds = _PLANS[self.effort], self._bounds(objective.examples, held)
         # Every output is solved at every step, so many outputs get fewer restarts.
@@ -122,12 +145,10 @@ class IRSVM(Estimator):
             random = np.random.default_rng([self.random_state, number])
             start = _random_matrices(self.state_size, objective.examples.frames, random)
             ridge = PAPER_RIDGE / 100 ** (number % 2) if self.ridge is None else max(self.ridge, 1e-9)
-            visits = _descend(
-                dataclasses.replace(objective, ridge=ridge), start, plan.steps, held, held_bounds
-            )
-            return min(visits, key=lambda visit: visit[0])
+            return _descend(dataclasses.replace(objective, ridge=ridge), start, plan.steps, held, held_bounds)
 
-        return min(in_parallel(restart, range(restarts), "restarts"), key=lambda best: best[0])[1]
+        found = in_parallel(restart, range(restarts), "restarts", job_bytes=job_bytes)
+        return min(found, key=lambda best: best[0])[1]
 
     def _check(self) -> None:
         for name, most in ("state_size", _MAX_STATE_SIZE), ("budget", 16_384):
@@ -158,16 +179,16 @@ def _random_matrices(size: int, frames: np.ndarray, random: np.random.Generator)
 
 def _descend(
     objective: Objective, start: np.ndarray, steps: int, held: np.ndarray, held_bounds: np.ndarray
-) -> Iterator[tuple[float, np.ndarray]]:
-    """L-BFGS on [A B], solving the SVM anew at each point. Gives each point with its held-out loss."""
-    visits: list[tuple[float, np.ndarray]] = []
+) -> tuple[float, np.ndarray]:
+    """L-BFGS on [A B], solving the SVM anew at each point. Gives the least held-out loss, and its point."""
+    best = math.inf, start
     fits = None
     # L-BFGS begins with a step of length 1, and B should move in the units of the input.
     units = np.full(start.shape[1], 0.1)
     units[len(start) :] /= math.sqrt(np.mean(objective.examples.frames**2)) or 1.0
 
     def evaluate(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        nonlocal fits
+        nonlocal best, fits
         matrices = vector.reshape(start.shape) * units
         value, gradient, fits, points = objective(matrices, fits)
         values = objective.kernel.values(points[held], points[objective.rows])
@@ -175,13 +196,13 @@ def _descend(
             residuals(values @ fit.weights + fit.bias, bounds)
             for fit, bounds in zip(fits, held_bounds, strict=True)
         ]
-        visits.append((float(np.mean(np.square(slacks))), matrices))
+        best = min(best, (float(np.mean(np.square(slacks))), matrices), key=lambda visit: visit[0])
         # A chaotic state overflows the gradient, and a zero one ends this descent.
         usable = np.all(np.abs(gradient) < 1e100)
         return math.log(value + 1e-12), (gradient * units).ravel() / (value + 1e-12) if usable else 0 * vector
 
     minimize(evaluate, (start / units).ravel(), jac=True, method="L-BFGS-B", options={"maxfun": steps})
-    return iter(visits)
+    return best
 
 
 def _readout(kernel: SumKernel, points: np.ndarray, fits: list[Fit]) -> Stage:

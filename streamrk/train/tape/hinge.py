@@ -7,10 +7,11 @@ from streamrk.frontend.scaling import Scale
 from streamrk.kernels import Kernel
 from streamrk.train.analysis import lead_in_depth
 from streamrk.train.examples import Examples
+from streamrk.train.memory import Needs, require_memory
 from streamrk.train.tape.lssvm import TapeClassifier
 from streamrk.train.tape.pairs import Classified, Scheme, split
 from streamrk.train.tape.search import Settings
-from streamrk.train.tape.sparse import SparseTraining, Windows
+from streamrk.train.tape.sparse import SparseTraining, Windows, sparse_needs
 
 
 class SquaredHingeClassifier(TapeClassifier):
@@ -26,7 +27,7 @@ class SquaredHingeClassifier(TapeClassifier):
         kernel: Kernel | None = None,
         *,
         stride: int | None = None,
-        budget: int = 2048,
+        budget: int | None = 2048,
         ridge: float | None = None,
         washout: int | None = None,
         delay: int = 0,
@@ -52,9 +53,21 @@ class SquaredHingeClassifier(TapeClassifier):
         self.sparse = sparse
         self.depth = depth
 
-    def _fit_tape(self, examples: Examples, scale: Scale | None, settings: Settings) -> tuple[Stage, ...]:
+    def _scheme(self, examples: Examples) -> Scheme:
         # Two classes against the rest would be one classifier twice.
-        scheme = Scheme(examples.classes, self.multiclass == "ovo" or examples.classes == 2)
+        return Scheme(examples.classes, self.multiclass == "ovo" or examples.classes == 2)
+
+    def _needs(self, examples: Examples) -> Needs:
+        if self.sparse:
+            return self._sparse_needs(examples, self.stride or 1, self.depth or 1)
+        return self._contest_needs(examples, self._scheme(examples))
+
+    def _sparse_needs(self, examples: Examples, stride: int, depth: int) -> Needs:
+        depth = min(depth, -(-int(np.diff(examples.starts, append=len(examples)).max()) // stride))
+        return sparse_needs(examples, self._scheme(examples), self._cells(examples), stride, depth)
+
+    def _fit_tape(self, examples: Examples, scale: Scale | None, settings: Settings) -> tuple[Stage, ...]:
+        scheme = self._scheme(examples)
         if self.sparse:
             return self._keep(self._fit_sparse(examples, scale, settings, scheme))
         return self._keep(self._fit_contests(examples, scale, settings, scheme, hinge=True))
@@ -63,8 +76,10 @@ class SquaredHingeClassifier(TapeClassifier):
         self, examples: Examples, scale: Scale | None, settings: Settings, scheme: Scheme
     ) -> Classified:
         self.depth_ = self.depth or lead_in_depth(examples, settings.kernel, settings.stride, scale)
+        require_memory(examples, self._sparse_needs(examples, settings.stride, self.depth_))
         windows = Windows(examples, settings.kernel, settings.stride, scale)
-        training = SparseTraining(windows, self.depth_, *split(examples), self.budget, self.random_state)
+        subset = self.budget or len(examples)
+        training = SparseTraining(windows, self.depth_, *split(examples), subset, self.random_state)
         return training.fit(scheme, self.ridge)
 
     def _check(self, frames: int) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from streamrk.engine.readout import TILE
 from streamrk.engine.stage import MAX_FRAMES, Stage, require
 from streamrk.frontend.scaling import Scale
 from streamrk.kernels import Kernel
@@ -12,15 +13,17 @@ from streamrk.model.probabilities import Softmax
 from streamrk.train.calibration import calibrated
 from streamrk.train.estimator import Classifier, Estimator, Regressor, check_precision, check_ridge_and_effort
 from streamrk.train.examples import Examples
+from streamrk.train.memory import Needs, require_memory
 from streamrk.train.precision import with_precision
 from streamrk.train.tape import search
-from streamrk.train.tape.least_squares import Solution, solve_budgeted, solve_exact
-from streamrk.train.tape.pairs import Classified, Scheme, fit_on_tape
+from streamrk.train.tape.batches import block_rows
+from streamrk.train.tape.pairs import Classified, Scheme, fit_on_tape, needs_on_tape
 from streamrk.train.tape.past import with_past
+from streamrk.train.tape.readouts import Solution, least_squares_needs, solve_budgeted, solve_exact
 from streamrk.train.tape.search import Settings
 from streamrk.train.tape.selection import Layout, all_runs, spread_runs, standardiser
 
-MAX_BUDGET = 16_384  # its normal equations take 2 GiB, and solving them about six times that
+MAX_BUDGET = 16_384  # its normal equations take 2 GiB, and solving them three times that
 _TRIAL_CELLS, _TRIAL_FRAMES = 640, 9_000
 
 
@@ -31,6 +34,7 @@ class TapeEstimator(Estimator):
     stride: frames between a run's cells. washout: frames at each sequence's start that are not fitted.
         With None, each is searched for along with the kernel, or is 1 and 0 beside a given kernel.
     budget: the most cells. Up to it, the tape is the training set and the solution is exact.
+        With None, every frame is a cell.
     ridge: λ of Hermans eq. 44. With None, it is chosen on held-out blocks.
     effort: "quick", "normal" or "high", for the length of the search.
     precision: "float32", "float64", or "auto" to choose by the error measured.
@@ -41,7 +45,7 @@ class TapeEstimator(Estimator):
         kernel: Kernel | None = None,
         *,
         stride: int | None = None,
-        budget: int = 2048,
+        budget: int | None = 2048,
         ridge: float | None = None,
         washout: int | None = None,
         delay: int = 0,
@@ -61,6 +65,7 @@ class TapeEstimator(Estimator):
 
     def fit_stages(self, examples: Examples) -> tuple[Stage, ...]:
         self._check(len(examples))
+        require_memory(examples, self._needs(examples))
         scale = None if self.kernel else standardiser(examples)
         settings = (
             Settings(self.kernel, self.stride or 1, self.washout or 0)
@@ -79,9 +84,22 @@ class TapeEstimator(Estimator):
             stages = with_past(stages, examples, scale, settings.transient)
         return with_precision(stages, examples, self.precision)
 
+    def _cells(self, examples: Examples) -> int:
+        return int(min(self.budget or len(examples), len(examples)))
+
+    def _needs(self, examples: Examples) -> Needs:
+        return self._with_tape(examples, least_squares_needs(examples, self._cells(examples)))
+
+    def _with_tape(self, examples: Examples, readout: Needs) -> Needs:
+        """A readout's needs, and those of the tape's frames, its states and a block of its input."""
+        cells = self._cells(examples)
+        frames = 6 * cells + 2 * min(block_rows(cells), len(examples))
+        states = 2 * max(cells, TILE) * int(self.stride or 1)
+        return readout._replace(stride=states, channels=frames * examples.frames.shape[1])
+
     def _fit_tape(self, examples: Examples, scale: Scale | None, settings: Settings) -> tuple[Stage, ...]:
         judged = examples.washed_out(settings.transient).known
-        layout, solution = self._solve(examples, scale, settings, self.budget, judged)
+        layout, solution = self._solve(examples, scale, settings, self._cells(examples), judged)
         self.ridge_ = solution.ridge
         stages = layout.stages(solution.weights, solution.bias)
         truth = examples.targets[solution.held_rows]
@@ -120,9 +138,11 @@ class TapeEstimator(Estimator):
             examples.frames.shape[1], int(np.clip(length // 50, 1, 64)), longest_washout, self.stride
         )
 
+        cells = min(self._cells(examples), _TRIAL_CELLS)
+
         def error(settings: Settings) -> float:
             trial = _washed_out(sample, settings.washout)
-            return self._solve(trial, scale, settings, min(self.budget, _TRIAL_CELLS), judged)[1].held_error
+            return self._solve(trial, scale, settings, cells, judged)[1].held_error
 
         # A start-up transient would hide the good kernels, so the washout is only shortened afterwards.
         best = search.search(space, error, self.effort, self.random_state)
@@ -144,14 +164,14 @@ class TapeEstimator(Estimator):
             )
         for name, least, most in ("stride", 1, MAX_FRAMES), ("washout", 0, np.inf), ("budget", 1, np.inf):
             value = getattr(self, name)
-            left_open = value is None and name != "budget"
             require(
-                left_open or (isinstance(value, int | np.integer) and least <= value <= most),
+                value is None or (isinstance(value, int | np.integer) and least <= value <= most),
                 f"{name} must be a whole number from {least} to {most}, not {value!r}",
             )
         require(
-            min(self.budget, frames) <= MAX_BUDGET,
-            f"a budget of {self.budget} cells would not fit in memory: the limit is {MAX_BUDGET}",
+            min(self.budget or frames, frames) <= MAX_BUDGET,
+            f"a tape of {min(self.budget or frames, frames):,} cells takes too much memory and time: "
+            f"lower budget to {MAX_BUDGET:,} or less",
         )
         check_ridge_and_effort(self.ridge, self.effort)
         check_precision(self.precision)
@@ -178,7 +198,7 @@ class TapeClassifier(Classifier, TapeEstimator):
         kernel: Kernel | None = None,
         *,
         stride: int | None = None,
-        budget: int = 2048,
+        budget: int | None = 2048,
         ridge: float | None = None,
         washout: int | None = None,
         delay: int = 0,
@@ -200,10 +220,13 @@ class TapeClassifier(Classifier, TapeEstimator):
         )
         self.multiclass = multiclass
 
+    def _contest_needs(self, examples: Examples, scheme: Scheme) -> Needs:
+        return self._with_tape(examples, needs_on_tape(examples, scheme, self._cells(examples), self.effort))
+
     def _fit_contests(
         self, examples: Examples, scale: Scale | None, settings: Settings, scheme: Scheme, hinge: bool
     ) -> Classified:
-        layout = self._layout(examples, scale, settings, self.budget)
+        layout = self._layout(examples, scale, settings, self._cells(examples))
         return fit_on_tape(layout, scheme, hinge, self.ridge, self.effort, self.random_state)
 
     def _keep(self, classified: Classified) -> tuple[Stage, ...]:
@@ -217,6 +240,11 @@ class TapeClassifier(Classifier, TapeEstimator):
 
 class LSSVMClassifier(TapeClassifier):
     """Least squares on ±1. See `TapeClassifier` for the settings."""
+
+    def _needs(self, examples: Examples) -> Needs:
+        if self.multiclass == "ovr":
+            return super()._needs(examples)
+        return self._contest_needs(examples, Scheme(examples.classes, pairwise=True))
 
     def _fit_tape(self, examples: Examples, scale: Scale | None, settings: Settings) -> tuple[Stage, ...]:
         if self.multiclass == "ovr":

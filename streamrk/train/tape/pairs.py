@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrk.engine.stage import Stage
+from streamrk.engine.stage import MAX_WIDTH, Stage, require
 from streamrk.model.compose import Chain
 from streamrk.model.probabilities import Softmax, Vote
-from streamrk.train.analysis import lead_in_depth
 from streamrk.train.calibration import calibrated
 from streamrk.train.examples import Examples
+from streamrk.train.memory import Needs
 from streamrk.train.newton import (
     Features,
     Trial,
@@ -24,11 +24,13 @@ from streamrk.train.newton import (
     whitened,
 )
 from streamrk.train.parallel import in_parallel
-from streamrk.train.tape.least_squares import cholesky
+from streamrk.train.tape.batches import batches, block_rows, gram_blocks
+from streamrk.train.tape.least_squares import factor_of
 from streamrk.train.tape.selection import Layout, with_history
 
 _MOST_HELD, _HELD_STRETCH, _HELD_HISTORY = 10_000, 500, 2_000
 _KERNEL_VALUES = {"quick": 2**24, "normal": 2**26, "high": 2**28}  # held in memory, at 8 bytes each
+_FEW_CELLS = 512  # a smaller tape has no use for more frames than this one gets
 
 
 class Contest(NamedTuple):
@@ -42,6 +44,20 @@ class Contest(NamedTuple):
 class Scheme:
     classes: int
     pairwise: bool
+
+    def __post_init__(self) -> None:
+        require(
+            not self.pairwise or len(self) <= MAX_WIDTH,
+            f"{self.classes:,} classes make {len(self):,} pairs, over the limit of {MAX_WIDTH:,}: "
+            'use multiclass="ovr"',
+        )
+
+    def __len__(self) -> int:
+        return self.classes * (self.classes - 1) // 2 if self.pairwise else self.classes
+
+    def held_numbers(self, frames: int) -> int:
+        """In the held-out margins and their calibration."""
+        return min(frames // 4, _MOST_HELD + _HELD_STRETCH) * (2 * len(self) + 3 * self.classes)
 
     @functools.cached_property
     def contests(self) -> list[Contest]:
@@ -118,12 +134,13 @@ def fit_on_tape(
     layout: Layout, scheme: Scheme, hinge: bool, ridge: float | None, effort: str, seed: int
 ) -> Classified:
     """Every contest as a readout of all the tape's cells, by the squared hinge or by least squares."""
-    examples, size = layout.examples, max(_KERNEL_VALUES[effort] // len(layout.rows), 2 * len(layout.rows))
+    examples, cells = layout.examples, len(layout.rows)
+    size = _most_fitted(cells, effort)
     kept_rows, held_rows = split(examples)
     held_rows = held_rows[:: len(held_rows) // size + 1]
     drawn = Pool(examples, kept_rows, size, seed).draw(range(scheme.classes))
     rows = np.concatenate([drawn, held_rows])
-    factor = cholesky(layout.own_gram())
+    factor = factor_of(layout.own_gram)
     features, labels = _features(layout, rows, factor), labels_at(examples, rows)
     kept, held = np.split(np.arange(len(rows)), [len(drawn)])
 
@@ -136,14 +153,15 @@ def fit_on_tape(
         values, bounds = posed(contest, kept)
         return Trial(Features(values), bounds, *posed(contest, held))
 
-    chosen = choose_ridge(map(trial, scheme.sample(seed)))[0] if ridge is None else ridge
+    job_bytes = 8 * _contest_numbers(scheme, cells, len(rows))
+    chosen = choose_ridge(trial, scheme.sample(seed), job_bytes)[0] if ridge is None else ridge
 
     def readout(among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         def fit(contest: Contest) -> tuple[np.ndarray, float]:
             values, bounds = posed(contest, among)
             return newton(Features(values), bounds, chosen)
 
-        weights, biases = zip(*in_parallel(fit, scheme.contests, "fitting"), strict=True)
+        weights, biases = zip(*in_parallel(fit, scheme.contests, "fitting", job_bytes=job_bytes), strict=True)
         return np.transpose(weights), np.array(biases)
 
     weights, biases = readout(kept)
@@ -154,13 +172,29 @@ def fit_on_tape(
     return Classified((*layout.stages(cell_weights(weights, factor), biases), last), chosen, error)
 
 
+def needs_on_tape(examples: Examples, scheme: Scheme, cells: int, effort: str) -> Needs:
+    rows = min(len(examples), _most_fitted(cells, effort) + _MOST_HELD + _HELD_STRETCH)
+    return Needs(
+        size=(rows + cells) * cells + _contest_numbers(scheme, cells, rows),
+        outputs=6 * cells * len(scheme) + scheme.held_numbers(len(examples)),
+    )
+
+
+def _most_fitted(cells: int, effort: str) -> int:
+    return max(_KERNEL_VALUES[effort] // max(cells, _FEW_CELLS), 2 * cells)
+
+
+def _contest_numbers(scheme: Scheme, cells: int, rows: int) -> int:
+    """A pair copies its rows, which may be nearly all of them."""
+    return (3 * cells + 3 * min(block_rows(cells), rows) + scheme.pairwise * rows) * cells + 16 * rows
+
+
 def _features(layout: Layout, rows: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    """Whitened κ(rows, cells). Only the frames that these rows remember are streamed."""
-    depth = lead_in_depth(layout.examples, layout.kernel, layout.stride, layout.scale)
-    excerpt, places = with_history(layout.examples, rows, max(4 * depth, 16) * layout.stride)
-    order, features = np.argsort(places), np.empty((len(rows), len(layout.rows)))
-    for found, values in layout.gram_blocks(np.isin(np.arange(len(excerpt)), places), excerpt):
-        first, end = np.searchsorted(places[order], [found[0], found[-1] + 1])
-        part = order[first:end]
-        features[part] = whitened(values, factor)[np.searchsorted(found, places[part])]
+    """Whitened κ(rows, cells). Rows may repeat, in any order."""
+    order, features = np.argsort(rows), np.empty((len(rows), len(layout.rows)))
+    (batch,) = batches(layout, [rows[order]])
+    places = rows[order] - batch.first
+    for found, values in gram_blocks(layout, batch):
+        part = slice(*np.searchsorted(places, [found[0], found[-1] + 1]))
+        features[order[part]] = whitened(values, factor)[np.searchsorted(found, places[part])]
     return features

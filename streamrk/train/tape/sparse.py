@@ -13,6 +13,7 @@ from streamrk.frontend.scaling import Scale
 from streamrk.kernels import Kernel
 from streamrk.model.tapes import SparseTape
 from streamrk.train.examples import Examples
+from streamrk.train.memory import Needs
 from streamrk.train.newton import (
     Features,
     Fit,
@@ -99,6 +100,29 @@ class Windows(NamedTuple):
         return machines
 
 
+def sparse_needs(examples: Examples, scheme: Scheme, subset: int, stride: int, depth: int) -> Needs:
+    """At worst, when every fitted frame is a support vector."""
+    channels = examples.frames.shape[1]
+    cells = min(len(examples), scheme.classes * subset * depth)
+    # A frame is in the contests of its own class, or in all of them.
+    weights = min(len(scheme) * subset, scheme.classes * len(examples))
+    return _contest_needs(subset, depth, channels)._replace(
+        stride=2 * cells * stride,
+        outputs=16 * weights + scheme.held_numbers(len(examples)),
+        channels=4 * cells * channels,
+    )
+
+
+def _contest_needs(subset: int, depth: int, channels: int) -> Needs:
+    """`Windows.gram` has a tape, with its working memory, for each of twice `depth` steps."""
+    tapes = (
+        2
+        * depth
+        * ((subset + 2 * depth + readout.TILE) * (2 * channels + 4) + 96 * (readout.TILE + channels))
+    )
+    return Needs(size=(7 * subset + 4 * _SIDE_BY_SIDE) * subset, depth=tapes)
+
+
 @dataclass(frozen=True)
 class SparseTraining:
     windows: Windows
@@ -111,6 +135,11 @@ class SparseTraining:
     @functools.cached_property
     def _pool(self) -> Pool:
         return Pool(self.windows.examples, self.kept, self.subset, self.seed)
+
+    @property
+    def _job_bytes(self) -> int:
+        channels = self.windows.examples.frames.shape[1]
+        return int(8 * sum(_contest_needs(min(self.subset, len(self.kept)), self.depth, channels)))
 
     def _rows(self, classes: tuple[int, ...]) -> np.ndarray:
         """Two classes that both lack frames still need a margin, so any row stands in."""
@@ -127,23 +156,26 @@ class SparseTraining:
         """The best ridge for these contests, and their mean squared hinge on the held-out rows."""
         validation = Pool(self.windows.examples, self.held, min(self.subset, _VALIDATION), self.seed)
 
-        @functools.lru_cache(1)
         def posed(classes: tuple[int, ...]) -> tuple[np.ndarray, ...]:
             rows, held = self._rows(classes), validation.draw(classes)
             return rows, held, *np.split(self._gram(np.concatenate([rows, held]), rows), [len(rows)])
 
+        first = posed(contests[0].classes)  # against the rest, all contests share it
+
         def trial(contest: Contest) -> Trial:
-            rows, held, gram, held_gram = posed(contest.classes)
+            shared = contest.classes == contests[0].classes
+            rows, held, gram, held_gram = first if shared else posed(contest.classes)
             return Trial(Gram(gram), self._bounds(rows, contest), held_gram, self._bounds(held, contest))
 
-        return choose_ridge(map(trial, contests))
+        return choose_ridge(trial, contests, self._job_bytes)
 
     def fit(self, scheme: Scheme, ridge: float | None) -> Classified:
         """The held-out rows are never fitted, and are judged by streaming them through the finished tape."""
         examples, kernel, stride, scale = self.windows
         chosen = self.choose_ridge(scheme.sample(self.seed))[0] if ridge is None else ridge
         groups = [list(group) for _, group in itertools.groupby(scheme.contests, lambda each: each.classes)]
-        solved = in_parallel(lambda group: self._solve(group, chosen), groups, "finding support vectors")
+        each_of = functools.partial(in_parallel, job_bytes=self._job_bytes)
+        solved = each_of(lambda group: self._solve(group, chosen), groups, "finding support vectors")
         supports, fits = zip(*itertools.chain(*solved), strict=True)
 
         runs = lead_in_runs(examples, np.concatenate(supports), stride, self.depth)
@@ -152,9 +184,7 @@ class SparseTraining:
         cells = [order[np.searchsorted(layout.rows, support, sorter=order)] for support in supports]
         lengths = np.concatenate([np.arange(len(run)) + 1 for run in runs])
         jobs = list(zip(scheme.contests, supports, (lengths[each] for each in cells), fits, strict=True))
-        weights, biases = zip(
-            *in_parallel(lambda job: self._refit(*job, chosen), jobs, "fitting"), strict=True
-        )
+        weights, biases = zip(*each_of(lambda job: self._refit(*job, chosen), jobs, "fitting"), strict=True)
 
         sinks = np.repeat(np.arange(len(cells)), [len(each) for each in cells])
         entries = np.array(biases), np.concatenate(cells), sinks, np.concatenate(weights)
