@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 
 from streamrk import LSSVMClassifier, LSSVMRegressor
 from streamrk.kernels import Gaussian, Linear, Polynomial
+from streamrk.train.tape import readouts
 
 
 @pytest.mark.parametrize("stride", [1, 3])
@@ -47,7 +48,20 @@ def test_an_exact_fit_finds_the_best_decade_of_the_ridge(noise):
     assert_allclose(fitted.held_out_error_, min(errors), rtol=1e-4)
 
 
-def test_a_budgeted_fit_s_held_out_error_is_that_of_its_held_out_blocks():
+def test_a_sparing_search_of_ridges_looks_into_both_of_two_dips():
+    errors, tried = [5, 4, 5, 9, 9, 8, 7, 6, 6, 3, 4.2, 9, 20, 30, 40], []
+
+    def solutions(ridges):
+        tried.extend(ridges)
+        return [readouts.Solution(None, None, ridge, None, None, errors[ridge]) for ridge in ridges]
+
+    assert readouts._best(np.arange(15), solutions, sparing=True).ridge == 9
+    assert sorted(tried) == [0, 1, 2, 4, 7, 8, 9, 10, 11, 13]
+
+
+@pytest.mark.parametrize("large_tape", [0, 40])
+def test_a_budgeted_fit_s_held_out_error_is_that_of_its_held_out_blocks(large_tape, monkeypatch):
+    monkeypatch.setattr(readouts, "_LARGE_TAPE", large_tape)
     x, y = plant(12_000)
     fitted = LSSVMRegressor(Gaussian(0.8, 0.6), budget=40).fit(x, y)
     tape, held = fitted.model_.stages[0], np.arange(12_000) // 600 % 5 == 2

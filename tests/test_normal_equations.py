@@ -50,11 +50,11 @@ def test_batches_sum_to_the_normal_equations_of_one_pass(kernel, starts, stride)
     layout = Layout.of_runs(examples, KERNELS[kernel], stride, scale, spread_runs(examples, stride, 40, 5, 0))
     machine, known = layout.kernel.rows(layout.frames, layout.starts, stride), examples.known
     values = np.concatenate([machine(scaled(x[first:end], scale)) for first, end in examples.spans])
-    parts = batches(layout, np.split(np.flatnonzero(known), [2, 700, 5800]))
+    (parts,) = batches(layout, np.split(np.flatnonzero(known), [2, 700, 5800]))
     assert 3000 + 2500 - 4 * stride - 7 < parts[2].first + max(parts[2].owns) <= 5500 - 4 * stride
 
-    sums, scored, weights = NormalEquations.empty(40, 1), known & (np.arange(9000) % 3 == 0), np.eye(40, 2)
-    assert_allclose(add_batches(sums, layout, parts, scored, weights), values[scored, :2], atol=1e-12)
+    sums = NormalEquations.empty(40, 1)
+    add_batches(sums, layout, parts)
     assert sums.count == known.sum()
     assert_allclose(sums.gram, np.tril(values[known].T @ values[known]), rtol=1e-11, atol=1e-9)
     assert_allclose(sums.moments[:, 0], y[known] @ values[known], rtol=1e-11, atol=1e-9)
@@ -65,4 +65,4 @@ def test_a_worker_needs_only_the_tape_and_its_share_of_the_rows():
     examples = Examples(x, y[:, None], np.arange(0, 8000, 1000))
     layout = Layout.of_runs(examples, Gaussian(), 1, None, spread_runs(examples, 1, 40, 5, 0))
     assert len(layout.without_data().examples) == 40
-    assert [len(batch.examples) for batch in batches(layout, np.split(np.arange(8000), 4))] == [2000] * 4
+    assert [len(batch.examples) for batch in batches(layout, np.split(np.arange(8000), 4))[0]] == [2000] * 4

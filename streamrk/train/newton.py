@@ -4,7 +4,6 @@ It minimises the squared distances to the intervals plus ridge · ‖w‖². The
 down, gives the squared hinge; a point gives least squares; a tube gives the 2-norm support vector regression.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -89,12 +88,8 @@ class Features:
             for block in (rows[at : at + size] for at in range(0, len(rows), size)):
                 self._sums.add(self.values.take(block, axis=0), wanted[block, None], sign)
         self._aims = aims
-        weights, biases = self._sums.solve(self._identity, ridge)
+        weights, biases = self._sums.solve_in(lambda: np.eye(columns), ridge)
         return Fit(weights[:, 0], float(biases[0]))
-
-    @functools.cached_property
-    def _identity(self) -> np.ndarray:
-        return np.eye(self.values.shape[1], dtype=bool)
 
 
 def _dual_least_squares(gram: Callable[[], np.ndarray], targets: np.ndarray, ridge: float) -> Fit:

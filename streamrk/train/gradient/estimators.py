@@ -88,7 +88,7 @@ class StackedEstimator(Estimator):
         )
         entry, stack, out = network.stages(parameters, 1)
         stages = scale, entry, stack, Affine(out.weights * spread, out.bias * spread + mean)
-        held = thinned(held, most_scored(len(out.bias)))
+        held = np.isin(np.arange(len(held)), thinned(held, most_scored(len(out.bias))))
         outputs = examples.outputs(Chain(stages), held)
         self._record(outputs, truth[held])
         if not examples.classes:

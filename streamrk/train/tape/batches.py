@@ -25,8 +25,8 @@ class Batch(NamedTuple):
     owns: dict[int, np.ndarray]  # the stream's own κ at those fresh starts
 
 
-def batches(layout: Layout, shares: Sequence[np.ndarray]) -> list[Batch]:
-    """One for each share of rows, which are in order. They do not copy the data."""
+def batches(layout: Layout, *passes: Sequence[np.ndarray]) -> list[list[Batch]]:
+    """For each pass, a batch for each of its shares of rows, which are in order. They copy no frames."""
     examples, stride = layout.examples, layout.stride
     lead_in = stride * (np.diff(layout.starts, append=len(layout.rows)).max() - 1)
     long_gap = lead_in + stride + _RESTART // len(layout.rows)
@@ -36,7 +36,8 @@ def batches(layout: Layout, shares: Sequence[np.ndarray]) -> list[Batch]:
         positions = examples.positions(rows)
         return rows - positions + np.maximum(positions - lead_in, 0) // stride * stride
 
-    def batch(rows: np.ndarray, starts: np.ndarray) -> Batch:
+    def batch(rows: np.ndarray) -> Batch:
+        starts = restarts(rows)
         first = int(starts[0])
         part = examples.between(first, rows[-1] + 1)
         chosen = np.zeros(len(part), bool)
@@ -44,9 +45,10 @@ def batches(layout: Layout, shares: Sequence[np.ndarray]) -> list[Batch]:
         part = replace(part, starts=np.union1d(part.starts, starts - first))
         return Batch(first, part, chosen, {row - first: owns[row] for row in starts.tolist()})
 
-    starts = list(map(restarts, shares))
-    owns = dict(_owns(layout, np.unique(np.concatenate(starts))))
-    return list(map(batch, shares, starts))
+    owns = dict(
+        _owns(layout, np.unique(np.concatenate([restarts(rows) for each in passes for rows in each])))
+    )
+    return [list(map(batch, shares)) for shares in passes]
 
 
 def _owns(layout: Layout, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -1,6 +1,5 @@
 """Ridge regression with a bias, from sums over the frames."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -59,13 +58,18 @@ class NormalEquations:
         return self
 
     def __add__(self, other: "NormalEquations") -> "NormalEquations":
-        return copy.deepcopy(self).__iadd__(other)
+        return NormalEquations(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
-    def solve(self, penalty: np.ndarray, ridge: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-        """The weights and bias that minimise the squared error plus ridge · weightsᵀ · penalty · weights."""
+    def solve(self, penalty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and bias that minimise the squared error plus weightsᵀ · penalty · weights."""
+        return self.solve_in(penalty.copy, 1.0)
+
+    def solve_in(self, penalty: Callable[[], np.ndarray], ridge: float) -> tuple[np.ndarray, np.ndarray]:
+        """`solve` for `ridge` times a penalty that is made afresh, and whose memory then holds the system."""
 
         def system() -> np.ndarray:
-            matrix = np.multiply(penalty, ridge, order="C", dtype=np.float64)
+            matrix = penalty()
+            matrix *= ridge
             matrix += self.gram
             lapack.add_products(matrix, self.sums[None], -1 / self.count)
             return matrix

@@ -23,7 +23,7 @@ from streamrk.train.tape.readouts import Solution, least_squares_needs, solve_bu
 from streamrk.train.tape.search import Settings
 from streamrk.train.tape.selection import Layout, all_runs, spread_runs, standardiser
 
-MAX_BUDGET = 16_384  # its normal equations take 2 GiB, and solving them three times that
+MAX_BUDGET = 16_384  # its normal equations take 2 GiB, and solving them as much again
 _TRIAL_CELLS, _TRIAL_FRAMES = 640, 9_000
 
 

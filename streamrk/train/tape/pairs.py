@@ -26,9 +26,9 @@ from streamrk.train.newton import (
 from streamrk.train.parallel import in_parallel
 from streamrk.train.tape.batches import batches, block_rows, gram_blocks
 from streamrk.train.tape.least_squares import factor_of
-from streamrk.train.tape.selection import Layout, with_history
+from streamrk.train.tape.selection import STRETCH, Layout, thinned, with_history
 
-_MOST_HELD, _HELD_STRETCH, _HELD_HISTORY = 10_000, 500, 2_000
+_MOST_HELD, _HELD_HISTORY = 10_000, 2_000
 _KERNEL_VALUES = {"quick": 2**24, "normal": 2**26, "high": 2**28}  # held in memory, at 8 bytes each
 _FEW_CELLS = 512  # a smaller tape has no use for more frames than this one gets
 
@@ -57,7 +57,7 @@ class Scheme:
 
     def held_numbers(self, frames: int) -> int:
         """In the held-out margins and their calibration."""
-        return min(frames // 4, _MOST_HELD + _HELD_STRETCH) * (2 * len(self) + 3 * self.classes)
+        return min(frames // 4, _MOST_HELD + STRETCH) * (2 * len(self) + 3 * self.classes)
 
     @functools.cached_property
     def contests(self) -> list[Contest]:
@@ -90,10 +90,7 @@ def split(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     if examples.classes:
         rows = np.flatnonzero(held)
         held[rows] = np.isin(examples.targets[rows, 0], np.unique(examples.targets[known & ~held, 0]))
-    kept_rows, held_rows = np.flatnonzero(known & ~held), np.flatnonzero(held)
-    held_rows = held_rows[
-        np.arange(len(held_rows)) // _HELD_STRETCH % (len(held_rows) // _MOST_HELD + 1) == 0
-    ]
+    kept_rows, held_rows = np.flatnonzero(known & ~held), thinned(held, _MOST_HELD)
     return kept_rows, held_rows if len(held_rows) else kept_rows
 
 
@@ -146,7 +143,7 @@ def fit_on_tape(
 
     def posed(contest: Contest, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         seen = among[np.isin(labels[among], contest.classes)]
-        values = features[seen] if scheme.pairwise else features[among[0] : among[-1] + 1]
+        values = features[seen] if len(seen) < len(among) else features[among[0] : among[-1] + 1]
         return values, margin_bounds(labels[seen] == contest.first, hinge)
 
     def trial(contest: Contest) -> Trial:
@@ -173,7 +170,7 @@ def fit_on_tape(
 
 
 def needs_on_tape(examples: Examples, scheme: Scheme, cells: int, effort: str) -> Needs:
-    rows = min(len(examples), _most_fitted(cells, effort) + _MOST_HELD + _HELD_STRETCH)
+    rows = min(len(examples), _most_fitted(cells, effort) + _MOST_HELD + STRETCH)
     return Needs(
         size=(rows + cells) * cells + _contest_numbers(scheme, cells, rows),
         outputs=6 * cells * len(scheme) + scheme.held_numbers(len(examples)),
@@ -185,14 +182,15 @@ def _most_fitted(cells: int, effort: str) -> int:
 
 
 def _contest_numbers(scheme: Scheme, cells: int, rows: int) -> int:
-    """A pair copies its rows, which may be nearly all of them."""
-    return (3 * cells + 3 * min(block_rows(cells), rows) + scheme.pairwise * rows) * cells + 16 * rows
+    """One pair of several copies its rows, which may be nearly all of them."""
+    copied = rows if scheme.pairwise and scheme.classes > 2 else 0
+    return (3 * cells + 3 * min(block_rows(cells), rows) + copied) * cells + 16 * rows
 
 
 def _features(layout: Layout, rows: np.ndarray, factor: np.ndarray) -> np.ndarray:
     """Whitened κ(rows, cells). Rows may repeat, in any order."""
     order, features = np.argsort(rows), np.empty((len(rows), len(layout.rows)))
-    (batch,) = batches(layout, [rows[order]])
+    batch = batches(layout, [rows[order]])[0][0]
     places = rows[order] - batch.first
     for found, values in gram_blocks(layout, batch):
         part = slice(*np.searchsorted(places, [found[0], found[-1] + 1]))

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from streamrk.train.tape.selection import Layout, most_scored, thinned
 _FOLDS = 10
 _BATCHES, _LONGEST_BATCH = 8, 16 * BLOCK
 _RIDGES = 10.0 ** np.arange(-9, 3, 1.5)  # of a budgeted fit, times the mean κ(cell, cell)
-_DECADES = 15  # of an exact fit's ridges, up from the rounding error
+_EXACT_RIDGES = 10 * ROUNDING * 10.0 ** np.arange(15)  # times the sum of those
+_NEAR = 1.1  # times the least mean square error
+_LARGE_TAPE = 2048  # cells, beyond which a factor costs more than streaming the held-out frames
 
 
 class Solution(NamedTuple):
@@ -35,8 +38,8 @@ def least_squares_needs(examples: Examples, cells: int) -> Needs:
         return Needs(size=2.2 * cells**2, outputs=14 * cells * outputs)
     scored = min(len(examples) // 4, most_scored(outputs))
     return Needs(
-        size=3 * cells * (cells + block_rows(cells)),
-        outputs=(2 * len(_RIDGES) + 4) * (cells + scored) * outputs + 3 * block_rows(cells) * outputs,
+        size=(2 * cells + 3 * block_rows(cells)) * cells + min(cells, _LARGE_TAPE) ** 2,
+        outputs=max(20 * (cells + scored), 3 * block_rows(cells)) * outputs,
     )
 
 
@@ -45,7 +48,7 @@ def solve_exact(layout: Layout, ridge: float | None, judged: np.ndarray) -> Solu
     rows = np.flatnonzero(layout.examples.known)
     cells, wanted, scored = np.argsort(layout.rows)[rows], layout.examples.wanted(rows), judged[rows]
     gram, mean = layout.own_gram()[np.ix_(cells, cells)], wanted.mean(axis=0)
-    least = 10 * ROUNDING * max(gram.trace(), 1e-100)
+    ridges = _EXACT_RIDGES * max(gram.trace(), 1e-100)
 
     def solution(ridge: float) -> Solution:
         alphas, bias, misses = _cross_validated(gram, wanted - mean, ridge)
@@ -53,20 +56,8 @@ def solve_exact(layout: Layout, ridge: float | None, judged: np.ndarray) -> Solu
         weights[cells] = alphas
         return Solution(weights, bias + mean, ridge, rows[scored], outputs, _error(outputs, wanted[scored]))
 
-    if ridge is not None:
-        return solution(max(ridge, least))
-    # Each ridge costs a factorisation, so every third decade is tried, and then those beside the best.
-    errors: dict[int, float] = {}
-    waiting, best = set(range(1, _DECADES, 3)), None
-    while waiting:
-        decade = waiting.pop()
-        trial = solution(least * 10.0**decade)
-        errors[decade], best = trial.held_error, min(best or trial, trial, key=_rank)
-        if not waiting:
-            leader = min(errors, key=lambda each: (errors[each], -each))
-            waiting = {leader - 1, leader + 1}.intersection(range(_DECADES)) - errors.keys()
-    assert best
-    return best
+    ridges = ridges if ridge is None else np.maximum(ridge, ridges[:1])
+    return _best(ridges, functools.partial(map, solution), sparing=True)
 
 
 def _cross_validated(gram: np.ndarray, wanted: np.ndarray, ridge: float) -> tuple[np.ndarray, ...]:
@@ -90,74 +81,79 @@ def _cross_validated(gram: np.ndarray, wanted: np.ndarray, ridge: float) -> tupl
 def solve_budgeted(layout: Layout, ridge: float | None, judged: np.ndarray) -> Solution:
     """The same objective over all frames, with weights on the tape's cells alone.
 
-    The held-out frames come last, so that one pass both scores each ridge and adds them to the same sums.
+    The held-out frames join the same sums once they have chosen the ridge.
     """
-    examples, cells = layout.examples, len(layout.rows)
+    examples, tape, cells = layout.examples, layout.without_data(), len(layout.rows)
     held = examples.held_out()
     held = held & judged if (held & judged).any() else held
     outputs = examples.classes or examples.targets.shape[1]
-    scored = thinned(held, most_scored(outputs))
-    kept_shares, held_shares = _shares(examples.known & ~held), _shares(held)
-    parts, count = batches(layout, kept_shares + held_shares), len(kept_shares)
-    del kept_shares, held_shares
-
-    sums = NormalEquations.empty(cells, outputs)
-    add_batches(sums, layout, parts[:count], scored, np.zeros((cells, 0)))
-    penalty = layout.own_gram()
-    ridges = (penalty.diagonal().mean() * _RIDGES).tolist() if ridge is None else [ridge]
-    weights, biases = zip(*(sums.solve(penalty, each) for each in ridges), strict=True)
-    products = add_batches(sums, layout, parts[count:], scored, np.hstack(weights))
-
-    rows = np.flatnonzero(scored)
-    wanted, guesses = examples.wanted(rows), map(np.add, np.hsplit(products, len(ridges)), biases)
-    trials = (
-        Solution(*fit, each, rows, guess, _error(guess, wanted))
-        for *fit, each, guess in zip(weights, biases, ridges, guesses, strict=True)
+    rows = thinned(held, most_scored(outputs))
+    kept_batches, held_batches, scored_batches = batches(
+        layout, _shares(np.flatnonzero(examples.known & ~held)), _shares(np.flatnonzero(held)), _shares(rows)
     )
-    best = min(trials, key=_rank)
-    return Solution(*sums.solve(penalty, best.ridge), *best[2:])
+    sums, wanted = NormalEquations.empty(cells, outputs), examples.wanted(rows)
+    add_batches(sums, tape, kept_batches)
+    # A large penalty is made again for each solve, which saves a third of the memory.
+    penalty = layout.own_gram if cells > _LARGE_TAPE else layout.own_gram().copy
+
+    def solutions(ridges: list[float]) -> Iterator[Solution]:
+        fits = [sums.solve_in(penalty, each) for each in ridges]
+        job = functools.partial(_batch_products, tape, np.hstack([weights for weights, _ in fits]))
+        products = np.concatenate(list(in_parallel(job, scored_batches, "choosing the ridge")))
+        for (weights, bias), each, product in zip(fits, ridges, np.hsplit(products, len(fits)), strict=True):
+            yield Solution(weights, bias, each, rows, product + bias, _error(product + bias, wanted))
+
+    ridges = _RIDGES * penalty().diagonal().mean() if ridge is None else np.array([ridge])
+    best = _best(ridges, solutions, sparing=cells > _LARGE_TAPE)
+    add_batches(sums, tape, held_batches)
+    return Solution(*sums.solve_in(penalty, best.ridge), *best[2:])
 
 
-def _shares(chosen: np.ndarray) -> list[np.ndarray]:
+def _best(
+    ridges: np.ndarray, solutions: Callable[[list[float]], Iterable[Solution]], sparing: bool
+) -> Solution:
+    """If `sparing`, every third ridge is tried, and then those beside any that comes near the best."""
+    places, errors = range(len(ridges)), {}
+    waiting, best = list(places[1::3] if sparing and len(ridges) > 1 else places), None
+    while waiting:
+        for place, trial in zip(waiting, solutions(ridges[waiting].tolist()), strict=True):
+            errors[place] = trial.held_error
+            best = min(best or trial, trial, key=lambda each: (each.held_error, -each.ridge))
+        near = [place for place, error in errors.items() if error <= _NEAR * min(errors.values())]
+        waiting = [
+            place for place in places if place not in errors and (place - 1 in near or place + 1 in near)
+        ]
+    assert best
+    return best
+
+
+def _shares(rows: np.ndarray) -> list[np.ndarray]:
     """A batch must be worth the cells² numbers that it sends back. An even count suits two cores."""
-    rows = np.flatnonzero(chosen)
     pairs = max(min(len(rows) // (2 * BLOCK), _BATCHES // 2), -(-len(rows) // (2 * _LONGEST_BATCH)))
     return np.array_split(rows, 1 if len(rows) < BLOCK // 2 else 2 * pairs)
 
 
-def add_batches(
-    sums: NormalEquations, layout: Layout, parts: list[Batch], scored: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Add these batches to `sums`, as a map and a sum. Gives κ · weights at their `scored` rows.
-
-    The batches and the order of the sum depend on the data alone, so any number of workers gives the same.
-    """
-    items = [(batch, scored[batch.first :][: len(batch.chosen)]) for batch in parts]
-    job, products = functools.partial(_batch_sums, layout.without_data(), weights), []
-    for part, outputs in in_parallel(job, items, "fitting", job_bytes=sums.gram.nbytes):
+def add_batches(sums: NormalEquations, layout: Layout, parts: list[Batch]) -> None:
+    """A map and a sum. Its order depends on the data alone, so any number of workers gives the same."""
+    job = functools.partial(_batch_sums, layout)
+    for part in in_parallel(job, parts, "fitting", job_bytes=sums.gram.nbytes):
         sums += part
-        products.append(outputs)
         del part  # before the next is made
-    return np.concatenate(products)
 
 
-def _batch_sums(
-    layout: Layout, weights: np.ndarray, item: tuple[Batch, np.ndarray]
-) -> tuple[NormalEquations, np.ndarray]:
-    batch, scored = item
-    examples, products = batch.examples, []
+def _batch_sums(layout: Layout, batch: Batch) -> NormalEquations:
+    examples = batch.examples
     sums = NormalEquations.empty(len(layout.rows), examples.classes or examples.targets.shape[1])
     for rows, values in gram_blocks(layout, batch):
         sums.add(values, examples.wanted(rows))
-        products.append((values if scored[rows].all() else values[scored[rows]]) @ weights)
-    return sums, np.concatenate(products)
+    return sums
+
+
+def _batch_products(layout: Layout, weights: np.ndarray, batch: Batch) -> np.ndarray:
+    return np.concatenate([values @ weights for _, values in gram_blocks(layout, batch)])
 
 
 def _error(outputs: np.ndarray, wanted: np.ndarray) -> float:
     variance = wanted.var(axis=0)
     variance = np.where(variance > 0, variance, 1) if np.any(np.abs(wanted) != 1) else 1
     return float(np.mean((outputs - wanted) ** 2 / variance))
-
-
-def _rank(solution: Solution) -> tuple[float, float]:
-    return solution.held_error, -solution.ridge

@@ -11,6 +11,8 @@ from streamrk.kernels import Kernel
 from streamrk.model.tapes import Tape
 from streamrk.train.examples import BLOCK, Examples
 
+STRETCH = 500  # held-out rows that are streamed together
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -122,10 +124,9 @@ def most_scored(outputs: int) -> int:
 
 
 def thinned(chosen: np.ndarray, most: int) -> np.ndarray:
-    """At most that many of the chosen rows, evenly spread."""
-    rows, fewer = np.flatnonzero(chosen), np.zeros_like(chosen)
-    fewer[rows[:: len(rows) // most + 1]] = True
-    return fewer
+    """About `most` of the chosen rows at most, in stretches from all along them."""
+    rows = np.flatnonzero(chosen)
+    return rows[np.arange(len(rows)) // STRETCH % (len(rows) // most + 1) == 0]
 
 
 def scaled(frames: np.ndarray, scale: Scale | None) -> np.ndarray:
