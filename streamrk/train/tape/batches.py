@@ -1,7 +1,7 @@
 """Kernel values of chosen training rows against a tape, from the engine that will run the stream.
 
 A cell remembers only as far back as its run is long, so a lead-in restores it exactly, and streaming can
-begin anywhere. Just the stream's own κ(x, x) has no such limit, and a tape of one cell follows that cheaply.
+begin anywhere. Just the stream's own κ(x, x) has no such limit, and `leap` follows that cheaply.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrk.engine.stage import Stage
 from streamrk.train.examples import BLOCK, Examples
 from streamrk.train.tape.selection import Layout, scaled
 
@@ -28,7 +29,8 @@ class Batch(NamedTuple):
 def batches(layout: Layout, *passes: Sequence[np.ndarray]) -> list[list[Batch]]:
     """For each pass, a batch for each of its shares of rows, which are in order. They copy no frames."""
     examples, stride = layout.examples, layout.stride
-    lead_in = stride * (np.diff(layout.starts, append=len(layout.rows)).max() - 1)
+    tape = layout.stages(np.zeros((len(layout.rows), 1)), np.zeros(1))[-1]
+    lead_in = int(tape.memory) - stride
     long_gap = lead_in + stride + _RESTART // len(layout.rows)
 
     def restarts(rows: np.ndarray) -> np.ndarray:
@@ -45,20 +47,19 @@ def batches(layout: Layout, *passes: Sequence[np.ndarray]) -> list[list[Batch]]:
         part = replace(part, starts=np.union1d(part.starts, starts - first))
         return Batch(first, part, chosen, {row - first: owns[row] for row in starts.tolist()})
 
-    owns = dict(
-        _owns(layout, np.unique(np.concatenate([restarts(rows) for each in passes for rows in each])))
-    )
+    every_start = np.unique(np.concatenate([restarts(rows) for shares in passes for rows in shares]))
+    owns = dict(_owns(layout, tape, every_start))
     return [list(map(batch, shares)) for shares in passes]
 
 
-def _owns(layout: Layout, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def _owns(layout: Layout, tape: Stage, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """The stream's own κ as it comes to each of these rows."""
-    follower, reached = layout.kernel.rows(layout.frames[:1], layout.starts[:1], layout.stride), -1
+    frames, reached = layout.examples.frames, -1
     for row, origin in zip(rows.tolist(), rows - layout.examples.positions(rows), strict=True):
         if reached < origin:
-            state, reached = follower.start(), origin
+            state, reached = tape.start(frames.shape[1]), origin
         for at in range(reached, row, BLOCK):
-            follower.advance(state, scaled(layout.examples.frames[at : min(at + BLOCK, row)], layout.scale))
+            tape.leap(state, scaled(frames[at : min(at + BLOCK, row)], layout.scale))
         reached = row
         yield row, state.own.copy()
 

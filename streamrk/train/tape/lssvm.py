@@ -93,7 +93,7 @@ class TapeEstimator(Estimator):
     def _with_tape(self, examples: Examples, readout: Needs) -> Needs:
         """A readout's needs, and those of the tape's frames, its states and a block of its input."""
         cells = self._cells(examples)
-        frames = 6 * cells + 2 * min(block_rows(cells), len(examples))
+        frames = 5 * cells + min(block_rows(cells), len(examples))
         states = 2 * max(cells, TILE) * int(self.stride or 1)
         return readout._replace(stride=states, channels=frames * examples.frames.shape[1])
 
