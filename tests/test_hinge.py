@@ -18,6 +18,7 @@ from streamrk.train.newton import Features, Gram, margin_bounds, newton, residua
 from streamrk.train.tape.pairs import Pool, split
 from streamrk.train.tape.selection import lead_in_runs
 from streamrk.train.tape.sparse import Windows
+from tools.papers.tasks import narma
 
 KERNEL = Gaussian(0.3, 0.8)
 VARIANTS = {
@@ -163,6 +164,16 @@ def test_lead_ins_do_not_spoil_large_cancelling_weights():
     (x, y), (later, truth) = past_direction(3000), past_direction(500, seed=1)
     flat = SquaredHingeClassifier(Gaussian(0.01, 0.8), sparse=True, multiclass="ovo", budget=200)
     assert flat.fit(x, y).score(later, truth) > 0.85
+
+
+def test_lead_ins_do_not_spoil_a_kernel_that_remembers_the_mean_of_its_input():
+    (x, y), (later, truth) = (narma(3000, np.random.default_rng(seed)) for seed in range(2))
+    y, truth = (np.digitize(each, [0.3, 0.37, 0.45]) for each in (y, truth))
+    kernel = FadingGaussian(0.5, 0.96)
+    classifier = SquaredHingeClassifier(kernel, sparse=True, multiclass="ovo", budget=300, ridge=1e-3).fit(
+        x, y
+    )
+    assert np.mean((classifier.predict(later) == truth)[100:]) > 0.6
 
 
 def test_39_classes_share_one_tape():

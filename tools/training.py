@@ -61,7 +61,7 @@ class Shape(NamedTuple):
 
 
 NARMA = Shape(narma, 100_000, 4_096, FadingGaussian(0.5, 0.96), 40, 0.06, 1e-3, ("float32",))
-WIDE = Shape(mixtures, 50_000, 2_048, FadingGaussian(0.12, 0.7), 3, 0.006, 1e-2, ("float32", "float64"))
+WIDE = Shape(mixtures, 30_000, 2_048, FadingGaussian(0.12, 0.7), 3, 0.006, 1e-2, ("float32", "float64"))
 SHAPES = {"NARMA, 1 channel": NARMA, "39 channels and outputs": WIDE}
 
 
@@ -86,8 +86,7 @@ def contest(estimator: Any, shape: Shape, classes: int = 0, precision: str = "fl
     if type(estimator).__module__.startswith("sklearn"):
         x, fresh = (windows(each, shape.window).astype(precision) for each in (x, fresh))
     else:
-        small = {"budget": 520, "effort": "quick"}
-        clone(estimator).set_params(**small).fit(x[:600], y[:600])  # compiles, in both precisions
+        clone(estimator).set_params(budget=520, effort="quick").fit(x[:600], y[:600])  # compiles
     y = y if classes else y.astype(precision)
     start = time.perf_counter()
     estimator.fit(x, y)
@@ -124,16 +123,16 @@ def syrk(name: str, toy: bool) -> float:
 
 
 def others(toy: bool) -> list[list[object]]:
-    """On NARMA, or on its target's quartiles as classes."""
+    """On NARMA or its quartiles, with its kernels. A kernel peer's ridge is the best of four decades."""
     kernel, gamma, rows = NARMA.kernel, NARMA.gamma, []
-    for frames, cells in [(200, 200)] if toy else [(200, 200), (10_000, 512)]:
+    for frames, cells in [(200, 200)] if toy else [(200, 200), (5_000, 512)]:
         shape = NARMA._replace(frames=frames, cells=cells)
         exact = shape._replace(frames=min(frames, 2_000))
         pairs = [
             (
                 "LS-SVM, exact",
                 streamrk.LSSVMRegressor(kernel),
-                KernelRidge(1e-3, kernel="rbf", gamma=gamma),
+                KernelRidge(1e-4, kernel="rbf", gamma=gamma),
                 exact,
                 0,
             ),
@@ -153,8 +152,8 @@ def others(toy: bool) -> list[list[object]]:
             ),
             (
                 "squared hinge, sparse",
-                streamrk.SquaredHingeClassifier(kernel, sparse=True, multiclass="ovo"),
-                SVC(C=100, gamma=gamma),
+                streamrk.SquaredHingeClassifier(kernel, budget=cells, sparse=True, multiclass="ovo"),
+                SVC(C=1000, gamma=gamma),
                 shape,
                 4,
             ),
@@ -200,7 +199,7 @@ def in_child(cores: int, job: Callable[..., Any], *arguments: object) -> tuple[A
 
 
 def tables(toy: bool) -> None:
-    for name in list(SHAPES)[-1:] if toy else SHAPES:
+    for name in list(SHAPES)[:1] if toy else SHAPES:
         shape, blas = sized(name, toy), in_child(1, syrk, name, toy)[0]
         runs = {"streamrk": in_child(1, ours, name, toy), "streamrk, two cores": in_child(2, ours, name, toy)}
         for precision in shape.precisions:

@@ -4,14 +4,14 @@ import numpy as np
 
 from streamrk.engine.stage import Stage, require
 from streamrk.frontend.scaling import Scale
-from streamrk.kernels import Kernel
+from streamrk.kernels import Gaussian, Kernel
 from streamrk.train.analysis import lead_in_depth
 from streamrk.train.examples import Examples
 from streamrk.train.memory import Needs, require_memory
 from streamrk.train.tape.lssvm import TapeClassifier
 from streamrk.train.tape.pairs import Classified, Scheme, split
 from streamrk.train.tape.search import Settings
-from streamrk.train.tape.sparse import SparseTraining, Windows, sparse_needs
+from streamrk.train.tape.sparse import SparseTraining, Windows, full_depth, sparse_needs
 
 
 class SquaredHingeClassifier(TapeClassifier):
@@ -59,12 +59,13 @@ class SquaredHingeClassifier(TapeClassifier):
 
     def _needs(self, examples: Examples) -> Needs:
         if self.sparse:
-            return self._sparse_needs(examples, self.stride or 1, self.depth or 1)
+            return self._sparse_needs(examples, self.kernel or Gaussian(), self.stride or 1, self.depth or 1)
         return self._contest_needs(examples, self._scheme(examples))
 
-    def _sparse_needs(self, examples: Examples, stride: int, depth: int) -> Needs:
-        depth = min(depth, -(-int(np.diff(examples.starts, append=len(examples)).max()) // stride))
-        return sparse_needs(examples, self._scheme(examples), self._cells(examples), stride, depth)
+    def _sparse_needs(self, examples: Examples, kernel: Kernel, stride: int, depth: int) -> Needs:
+        longest = -(-int(np.diff(examples.starts, append=len(examples)).max()) // stride)
+        depths = min(depth, longest), min(full_depth(kernel, depth), longest)
+        return sparse_needs(examples, self._scheme(examples), self._cells(examples), stride, *depths)
 
     def _fit_tape(self, examples: Examples, scale: Scale | None, settings: Settings) -> tuple[Stage, ...]:
         scheme = self._scheme(examples)
@@ -76,7 +77,7 @@ class SquaredHingeClassifier(TapeClassifier):
         self, examples: Examples, scale: Scale | None, settings: Settings, scheme: Scheme
     ) -> Classified:
         self.depth_ = self.depth or lead_in_depth(examples, settings.kernel, settings.stride, scale)
-        require_memory(examples, self._sparse_needs(examples, settings.stride, self.depth_))
+        require_memory(examples, self._sparse_needs(examples, settings.kernel, settings.stride, self.depth_))
         windows = Windows(examples, settings.kernel, settings.stride, scale)
         subset = self.budget or len(examples)
         training = SparseTraining(windows, self.depth_, *split(examples), subset, self.random_state)

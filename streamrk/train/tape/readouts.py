@@ -106,7 +106,8 @@ def solve_budgeted(layout: Layout, ridge: float | None, judged: np.ndarray) -> S
     ridges = _RIDGES * penalty().diagonal().mean() if ridge is None else np.array([ridge])
     best = _best(ridges, solutions, sparing=cells > _LARGE_TAPE)
     add_batches(sums, tape, held_batches)
-    return Solution(*sums.solve_in(penalty, best.ridge), *best[2:])
+    weights, bias = sums.solve_in(penalty, best.ridge)
+    return best._replace(weights=weights, bias=bias)
 
 
 def _best(

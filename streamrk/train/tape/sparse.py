@@ -12,6 +12,7 @@ from streamrk.engine import readout, tape
 from streamrk.frontend.scaling import Scale
 from streamrk.kernels import Kernel
 from streamrk.model.tapes import SparseTape
+from streamrk.train.analysis.depth import fading_depth
 from streamrk.train.examples import Examples
 from streamrk.train.memory import Needs
 from streamrk.train.newton import (
@@ -32,6 +33,7 @@ from streamrk.train.tape.selection import Layout, lead_in_runs, scaled
 
 _SIDE_BY_SIDE = 192  # windows streamed at once; their state stays in cache
 _VALIDATION = 2_000  # frames for each contest, as in the paper
+_LONGEST_MEMORY = 1_000  # steps
 
 
 class Windows(NamedTuple):
@@ -100,26 +102,33 @@ class Windows(NamedTuple):
         return machines
 
 
-def sparse_needs(examples: Examples, scheme: Scheme, subset: int, stride: int, depth: int) -> Needs:
+def full_depth(kernel: Kernel, depth: int) -> int:
+    """Steps that stand for a whole history, beside lead-ins of `depth`.
+
+    A kernel that carries its inner products can meet the 1% rule long before it has forgotten them.
+    """
+    remembered = min(fading_depth(kernel), _LONGEST_MEMORY) if kernel.growth[1] == 1 else 1
+    return 2 * max(depth, remembered) - 1
+
+
+def sparse_needs(
+    examples: Examples, scheme: Scheme, subset: int, stride: int, depth: int, deep: int
+) -> Needs:
     """At worst, when every fitted frame is a support vector."""
     channels = examples.frames.shape[1]
     cells = min(len(examples), scheme.classes * subset * depth)
     # A frame is in the contests of its own class, or in all of them.
     weights = min(len(scheme) * subset, scheme.classes * len(examples))
-    return _contest_needs(subset, depth, channels)._replace(
+    return _contest_needs(subset, deep, channels)._replace(
         stride=2 * cells * stride,
         outputs=16 * weights + scheme.held_numbers(len(examples)),
         channels=4 * cells * channels,
     )
 
 
-def _contest_needs(subset: int, depth: int, channels: int) -> Needs:
-    """`Windows.gram` has a tape, with its working memory, for each of twice `depth` steps."""
-    tapes = (
-        2
-        * depth
-        * ((subset + 2 * depth + readout.TILE) * (2 * channels + 4) + 96 * (readout.TILE + channels))
-    )
+def _contest_needs(subset: int, steps: int, channels: int) -> Needs:
+    """`Windows.gram` has a tape, with its working memory, for each of its steps."""
+    tapes = steps * ((subset + steps + readout.TILE) * (2 * channels + 4) + 96 * (readout.TILE + channels))
     return Needs(size=(7 * subset + 4 * _SIDE_BY_SIDE) * subset, depth=tapes)
 
 
@@ -138,8 +147,8 @@ class SparseTraining:
 
     @property
     def _job_bytes(self) -> int:
-        channels = self.windows.examples.frames.shape[1]
-        return int(8 * sum(_contest_needs(min(self.subset, len(self.kept)), self.depth, channels)))
+        steps, channels = full_depth(self.windows.kernel, self.depth), self.windows.examples.frames.shape[1]
+        return int(8 * sum(_contest_needs(min(self.subset, len(self.kept)), steps, channels)))
 
     def _rows(self, classes: tuple[int, ...]) -> np.ndarray:
         """Two classes that both lack frames still need a margin, so any row stands in."""
@@ -184,7 +193,7 @@ class SparseTraining:
         cells = [order[np.searchsorted(layout.rows, support, sorter=order)] for support in supports]
         lengths = np.concatenate([np.arange(len(run)) + 1 for run in runs])
         jobs = list(zip(scheme.contests, supports, (lengths[each] for each in cells), fits, strict=True))
-        weights, biases = zip(*each_of(lambda job: self._refit(*job, chosen), jobs, "fitting"), strict=True)
+        weights, biases = zip(*each_of(lambda job: self._refit(chosen, *job), jobs, "fitting"), strict=True)
 
         sinks = np.repeat(np.arange(len(cells)), [len(each) for each in cells])
         entries = np.array(biases), np.concatenate(cells), sinks, np.concatenate(weights)
@@ -192,7 +201,7 @@ class SparseTraining:
             kernel, layout.frames, layout.starts, stride, "float64", *entries, origins=layout.rows
         )
         stages = (scale, stage) if scale else (stage,)
-        margins = held_outputs(stages, examples, self.held, 8 * self.depth * stride)
+        margins = held_outputs(stages, examples, self.held, 4 * full_depth(kernel, self.depth) * stride)
         last, error = scheme.calibrated(margins, labels_at(examples, self.held))
         return Classified((*stages, last), chosen, error)
 
@@ -207,13 +216,13 @@ class SparseTraining:
         return solutions
 
     def _refit(
-        self, contest: Contest, support: np.ndarray, lengths: np.ndarray, fit: Fit, ridge: float
+        self, ridge: float, contest: Contest, support: np.ndarray, lengths: np.ndarray, fit: Fit
     ) -> Fit:
         """Weights for the cells as they lie on the tape, against a stream whose history is not cut short.
 
         That moves each κ by under 1%, but large weights that cancel would magnify it.
         """
-        rows, deep = self._rows(contest.classes), 2 * self.depth - 1
+        rows, deep = self._rows(contest.classes), full_depth(self.windows.kernel, self.depth)
         lengths = np.minimum(lengths, deep)
         depths = np.concatenate([np.full(len(rows), deep), lengths])
         gram = self.windows.gram(np.concatenate([rows, support]), depths, support, lengths)
