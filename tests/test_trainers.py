@@ -190,8 +190,8 @@ def test_the_estimate_is_near_the_memory_that_training_takes(trainer, shape, mon
     monkeypatch.setattr(parallel.joblib, "cpu_count", lambda: 1)
     x, y = sized(trainer, *shape)
     clone(trainer).set_params(budget=520).fit(x[:600, :1], y[:600] if y.ndim > 1 else y[:600] % 5)  # compiles
-    peak, limits = peak_bytes(lambda: trainer.fit(x, y)) - x.nbytes, [1]
-    monkeypatch.setattr(memory, "available_bytes", lambda: limits[0])
+    peak = peak_bytes(lambda: trainer.fit(x, y))
+    monkeypatch.setattr(memory, "available_bytes", lambda: 1)
     with pytest.raises(ValueError, match="needs about") as refusal:
         trainer.fit(x, y)
     assert 0.8 * peak < 1e6 * int(str(refusal.value).split()[3]) < 3 * peak
@@ -200,7 +200,7 @@ def test_the_estimate_is_near_the_memory_that_training_takes(trainer, shape, mon
 def test_memory_beyond_the_data_does_not_grow_with_the_frames_times_the_budget():
     def peak(frames):
         x, y = np.tile(plant(1000)[0], (frames // 1000, 1)), np.tile(plant(1000)[1], frames // 1000)
-        return peak_bytes(lambda: LSSVMRegressor(KERNEL, budget=64).fit(x, y)) - x.nbytes - y.nbytes
+        return peak_bytes(lambda: LSSVMRegressor(KERNEL, budget=64).fit(x, y))
 
     peak(1000)
     assert peak(1_000_000) - peak(100_000) < 900_000 * 40  # a few row numbers, not 64 kernel values

@@ -15,11 +15,16 @@ from streamrk.model.tapes import BaseTape
 from streamrk.train.examples import Examples
 
 
+def autocovariance(signal: np.ndarray, lags: int) -> np.ndarray:
+    """Each channel's sum of products with itself, 0 to `lags` frames apart."""
+    size = 2 * len(signal) + lags
+    return np.fft.irfft(np.abs(np.fft.rfft(signal, size, axis=0)) ** 2, size, axis=0)[: lags + 1]
+
+
 def likely_past(signal: np.ndarray, frames: int) -> np.ndarray:
     """`Tape.past` for a signal of mean 0: its autocorrelation."""
-    power = np.abs(np.fft.rfft(signal, 2 * len(signal) + frames, axis=0)) ** 2
-    covariance = np.fft.irfft(power, 2 * len(signal) + frames, axis=0)
-    return covariance[frames:0:-1] / np.maximum(covariance[0], 1e-300)
+    covariance = autocovariance(signal, frames)
+    return covariance[:0:-1] / np.maximum(covariance[0], 1e-300)
 
 
 def with_past(stages: Sequence[Stage], examples: Examples, scale: Scale, frames: int) -> tuple[Stage, ...]:
