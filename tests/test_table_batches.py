@@ -161,6 +161,15 @@ def test_polars_reads_moments_as_python_does(dated):
     assert_array_equal(times.moment_seconds(pl.Series(cells), dated), times.moment_seconds(cells, dated))
 
 
+def test_long_json_lines_read_as_short_ones(tmp_path):
+    lines = '{"u": 1.5, "k": "\\ud800"}\n{"u": "NA", "k": true}\n'
+    (tmp_path / "log").write_text(lines * 3000)
+    assert [row[1:] for row in read(TableFile(tmp_path / "log"))] == [
+        ("[1.5]", "\\ud800"),
+        ("[nan]", "true"),
+    ] * 3000
+
+
 def test_typed_files_come_in_batches(monkeypatch, tmp_path):
     monkeypatch.setattr(typed, "BATCH_CELLS", 80)
     values = np.random.default_rng(0).normal(size=(30, 2))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from streamrk.io.tables.columns import Cells
 from streamrk.io.tables.table import check_shape
 
+_POLARS_ROWS = 5_000  # from here on, it reads the numbers and times sooner
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)  # numbers stay as written
 
 
@@ -41,7 +42,12 @@ class Records:
         if self._grows:
             self._names |= {name: None for record in records for name in record}
         check_shape(self._source, len(self._names), len(records), len(text))
-        return {name: [_cell(record.get(name)) for record in records] for name in self._names}, lines
+        columns = {name: [_cell(record.get(name)) for record in records] for name in self._names}
+        if len(records) < _POLARS_ROWS:
+            return columns, lines
+        import polars as pl
+
+        return {name: pl.Series(cells, dtype=pl.String) for name, cells in columns.items()}, lines
 
 
 def _cell(value: object) -> str | None:

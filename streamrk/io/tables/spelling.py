@@ -29,12 +29,12 @@ def readings(cell: str) -> dict[str, float]:
 
 
 def is_marker(cell: str, missing: Markers) -> bool:
-    if cell in missing or not missing:
+    if cell in missing or not missing or ":" in cell:
         return cell in missing
     # Most cells are passed over at a glance, as a whole column of times may be asked about.
     with contextlib.suppress(ValueError):
         return float(cell) in missing
-    return ":" not in cell and not missing.isdisjoint(readings(cell).values())
+    return not missing.isdisjoint(readings(cell).values())
 
 
 def parse_number(cell: str | None, decimal: str | None, missing: Markers) -> float:
