@@ -7,4 +7,5 @@ PARTS = {
     "streams": "tools.speed.streams",
     "cores": "tools.speed.cores",
     "latency": "tools.speed.latency",
+    "endurance": "tools.speed.endurance",
 }
