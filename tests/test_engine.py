@@ -16,9 +16,8 @@ from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from streamrk.engine import elementary, integers, matmul, simd
 from streamrk.frontend.affine import Affine
 from streamrk.kernels import FadingGaussian, Gaussian, Linear, Polynomial, Rectifier
-from streamrk.model.rebuild import rebuilt
-from streamrk.model.stack import Stack
 from streamrk.model.tapes import SparseTape
+from tools.speed.precision import in_float64
 
 
 def lanewise(function, values):
@@ -147,15 +146,7 @@ def test_integer_products_are_four_times_as_exact_as_bfloat16(size):
 
 def test_integers_hardly_change_the_bundled_model():
     model, audio = model_named("phones-en"), soundfile.read(DEMO)[0]
-
-    def in_floats(stage):
-        if not isinstance(stage, Stack):
-            return stage
-        names = "projections", "frames", "readouts"
-        rounded = {name: matmul.rounded(getattr(stage, name), "bfloat16") for name in names}
-        return dataclasses.replace(stage, precision="float64", **rounded)
-
-    exact = dataclasses.replace(model, stages=rebuilt(model.stages, in_floats))
+    exact = in_float64(model, "bfloat16")
     assert 1e-5 < np.abs(model.predict(audio) - exact.predict(audio)).max() < 2e-3
 
 

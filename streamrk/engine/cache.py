@@ -5,6 +5,7 @@ import functools
 from typing import Any
 
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 
 class _Chosen(caching.UserProvidedCacheLocator):
@@ -34,8 +35,10 @@ class DiskCache(caching.FunctionCache):
         return caching.NullCache()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import all of its compiler, and SciPy's BLAS: half of a short run.
+        rtsys.initialize(target_context)
         with contextlib.suppress(Exception):  # a file cut short by a power cut can raise anything
-            if found := super().load_overload(sig, target_context):
+            if found := self._load_overload(sig, target_context):
                 return found
         try:
             return self._writable.load_overload(sig, target_context)

@@ -8,4 +8,6 @@ PARTS = {
     "cores": "tools.speed.cores",
     "latency": "tools.speed.latency",
     "endurance": "tools.speed.endurance",
+    "processors": "tools.speed.processors",
+    "precision": "tools.speed.precision",
 }
