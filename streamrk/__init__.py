@@ -3,13 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from streamrk import kernels
-from streamrk.model.model import Model, load
-from streamrk.model.stream import Stream
-from streamrk.model.streams import Streams
-
-# Loaded on first use, so that running a model imports no training code.
+# Loaded on first use, so that running a model imports no training code, and the command line
+# catches Ctrl-C from its start.
 _LAZY = {
+    "Model": "model.model",
+    "load": "model.model",
+    "Stream": "model.stream",
+    "Streams": "model.streams",
     "SensorRegressor": "train.sensors.estimators",
     "SensorClassifier": "train.sensors.estimators",
     "OnlineLearner": "train.online.learner",
@@ -41,6 +41,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from streamrk import kernels
+    from streamrk.model.model import Model, load
+    from streamrk.model.stream import Stream
+    from streamrk.model.streams import Streams
     from streamrk.train.gradient.estimators import StackedClassifier, StackedRegressor
     from streamrk.train.irsvm.estimators import IRSVMClassifier, IRSVMRegressor
     from streamrk.train.online.learner import OnlineLearner
@@ -50,9 +54,11 @@ if TYPE_CHECKING:
 else:  # hidden from a type checker, which would then accept any misspelt name
 
     def __getattr__(name: str) -> Any:
+        if name == "kernels":
+            return importlib.import_module("streamrk.kernels")
         if name not in _LAZY:
             raise AttributeError(f"module 'streamrk' has no attribute {name!r}")
         return getattr(importlib.import_module(f"streamrk.{_LAZY[name]}"), name)
 
     def __dir__() -> list[str]:
-        return [*globals(), *_LAZY]
+        return [*globals(), *__all__]

@@ -12,7 +12,6 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from streamrk.cli import options as shared
-from streamrk.io.annotations import write_mouth_changes
 from streamrk.io.audio import read_audio
 from streamrk.io.listening import listen
 from streamrk.io.microphone import list_devices
@@ -20,7 +19,6 @@ from streamrk.io.outputs import check_outputs, opened
 from streamrk.io.rows import printable
 from streamrk.model.model import BUNDLED, Model, load
 from streamrk.speech.labeller import Labeller, Update
-from streamrk.speech.mouth import mouth_changes
 
 
 def register(commands: Any) -> None:
@@ -107,8 +105,6 @@ def _show(
             from streamrk.cli.view import watch
 
             watch(heard, output.name)
-        elif output.format == "rhubarb-tsv":
-            write_mouth_changes(mouth_changes(heard), stream)
         else:
             output.write(heard, stream)
     if failure:

@@ -2,11 +2,9 @@
 
 import argparse
 import math
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from streamrk.io.outputs import check_outputs
 from streamrk.io.results import FORMATS, AudioOutput
 from streamrk.model.model import Model
 
@@ -129,7 +127,3 @@ def audio_output(options: argparse.Namespace, model: Model) -> AudioOutput:
     return AudioOutput(
         model.labels, format, options.segments, options.ipa, options.probabilities, options.visemes
     )
-
-
-def check_destination(path: Path | None, sources: Iterable[str | Path]) -> None:
-    check_outputs([path], sources)

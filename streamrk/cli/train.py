@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from streamrk.cli import options as shared
+from streamrk.io.outputs import check_outputs
 from streamrk.io.tables import Table, read_table
 from streamrk.kernels import KERNELS
 from streamrk.model.model import Model, load
@@ -162,7 +163,7 @@ def train(options: argparse.Namespace) -> None:
     from streamrk.io.corpus import AUDIO_SUFFIXES
     from streamrk.train.parallel import on_cluster
 
-    shared.check_destination(options.output, [*options.data, *filter(None, [options.adapt])])
+    check_outputs([options.output], [*options.data, *filter(None, [options.adapt])])
     _check_writable(options.output)
     are_audio = {path.is_dir() or path.suffix.lower() in AUDIO_SUFFIXES for path in options.data}
     if len(are_audio) > 1:
@@ -275,9 +276,7 @@ def _from_audio(options: argparse.Namespace, settings: dict[str, Any], folder: P
             raise ValueError("--timit takes one folder: the corpus")
         return timit.train(options.data[0], options.timit)
     recordings = find_recordings(options.data, tier=options.tier)
-    shared.check_destination(
-        options.output, [path for each in recordings for path in (each.audio, each.labels)]
-    )
+    check_outputs([options.output], [path for each in recordings for path in (each.audio, each.labels)])
     log.info("%d recordings of %d speaker(s)", len(recordings), len({each.speaker for each in recordings}))
     if options.adapt:
         require_jax()

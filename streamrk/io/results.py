@@ -7,7 +7,7 @@ from typing import Any, TextIO
 from streamrk.io import annotations
 from streamrk.io.rows import RowWriter, probability_columns
 from streamrk.speech.labeller import Update
-from streamrk.speech.mouth import VISEMES, iter_mouth_cues, viseme_weights
+from streamrk.speech.mouth import VISEMES, iter_mouth_cues, mouth_changes, viseme_weights
 from streamrk.speech.phones import to_ipa
 from streamrk.speech.segments import GAP, Segment
 
@@ -46,7 +46,7 @@ class AudioOutput:
         if self.format == "rhubarb-json":
             annotations.write_rhubarb_json(iter_mouth_cues(segments), stream, sound_file=sound_file)
         elif self.format == "rhubarb-tsv":
-            annotations.write_rhubarb_tsv(iter_mouth_cues(segments), stream)
+            annotations.write_mouth_changes(mouth_changes(updates), stream)
         else:
             write = {"textgrid": annotations.write_textgrid, "audacity": annotations.write_audacity}[
                 self.format

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamrk.engine.stage import require
+from streamrk.io.audio import open_audio
 from streamrk.io.corpus import Recording
 from streamrk.io.labels import frame_labels
 from streamrk.io.predictions import predict_tables
@@ -143,6 +144,19 @@ def _phones(segments: Iterable[Segment]) -> list[str]:
 
 def score_audio(model: Model, samples: np.ndarray, rate: int, reference: list[Segment]) -> Classification:
     blocks = (samples[at : at + (1 << 18)] for at in range(0, len(samples), 1 << 18))
+    return _score_blocks(model, blocks, rate, reference)
+
+
+def _score_recording(model: Model, recording: Recording) -> Classification:
+    """The audio is never in memory whole."""
+    with open_audio(recording.audio) as audio:
+        blocks = audio.blocks(recording.start, recording.stop)
+        return _score_blocks(model, blocks, audio.rate, recording.segments())
+
+
+def _score_blocks(
+    model: Model, blocks: Iterable[np.ndarray], rate: int, reference: list[Segment]
+) -> Classification:
     given, segments = [], []
     for update in Labeller(model, rate).run(blocks):
         given.append(update.probabilities.argmax(axis=1))
@@ -152,7 +166,7 @@ def score_audio(model: Model, samples: np.ndarray, rate: int, reference: list[Se
 
 
 def evaluate_audio(model: Model, recordings: Sequence[Recording]) -> Classification:
-    scores = in_parallel(lambda recording: score_audio(model, *recording.read()), recordings, "scoring")
+    scores = in_parallel(lambda recording: _score_recording(model, recording), recordings, "scoring")
     return sum(scores, next(scores))
 
 
