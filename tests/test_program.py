@@ -13,6 +13,7 @@ from samples import KERNELS, MODELS, model_named, random_filters, random_tape, s
 
 from streamrk.engine import threads
 from streamrk.engine.stage import arrays
+from streamrk.frontend.context import Delta
 from streamrk.frontend.filters import Smooth
 from streamrk.frontend.scaling import Scale
 from streamrk.model.compose import Beside, Chain, Sum
@@ -82,6 +83,14 @@ def test_an_output_that_overflows_is_an_error(cores, count):
     for call, given in (model.stream().step, signal(1)[0]), (model.predict, signal(5_000)):
         with pytest.raises(ValueError, match="frame 0 .* output for it overflows"):
             call(given)
+
+
+def test_an_overflow_is_an_error_in_held_rows_and_warm_up_too():
+    huge = [Scale(np.zeros(2), np.full(2, 1e200))] * 2
+    with pytest.raises(ValueError, match="output for it overflows"):
+        sensor_model(Delta(1), *huge, channels=1).predict([[1.0]])
+    with pytest.raises(ValueError, match="output for it overflows"):
+        sensor_model(*model_named("feedback").stages, *huge).stream().push(signal(3), signal(3))
 
 
 def test_step_takes_a_frame_in_any_usual_form():

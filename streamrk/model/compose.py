@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +10,11 @@ from typing import Any
 import numpy as np
 
 from streamrk.engine.jit import inlined
-from streamrk.engine.program import DONE, Buffer, Call, Compiled, Loop
-from streamrk.engine.stage import MAX_WIDTH, Stage, State, require
+from streamrk.engine.program import DONE, Buffer, Call, Compiled, Loop, first_beyond
+from streamrk.engine.stage import MAX_WIDTH, RefusedFrame, Stage, State, require
+
+# No check of a file can foresee every overflow, and NaN would go on for ever.
+OVERFLOW = "the model's output for it overflows, so the model or the stream's state is unusable"
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +97,14 @@ class Fused(Chain):
     """Compiled stages that a stream runs as one program. No file holds one."""
 
     def calls(self, source: Buffer, target: Buffer) -> list[Call]:
-        # No check of a file can foresee every overflow, and NaN would go on for ever.
-        cause = "the model's output for it overflows, so the model or the stream's state is unusable"
-        return [*super().calls(source, target), Call(Loop(_finite, refusal=cause), (), target, target)]
+        return [*super().calls(source, target), Call(Loop(_finite, refusal=OVERFLOW), (), target, target)]
+
+
+def checked(rows: np.ndarray) -> np.ndarray:
+    """What a fused chain asks of its output, for rows that came another way."""
+    if (at := first_beyond(rows, sys.float_info.max)) >= 0:
+        raise RefusedFrame(at // rows.shape[1], OVERFLOW)
+    return rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,9 @@ import numpy as np
 from streamrk.engine import simd, threads
 from streamrk.engine.program import Program
 from streamrk.engine.stage import Stage, State, mapped, overwrite, refusals_at
-from streamrk.model.compose import Branches, Chain, Fused
+from streamrk.model.compose import Branches, Chain, Fused, checked
 
 _VALUES_AT_ONCE = 1 << 22  # between the stages, so that memory stays level
-_CHECK = Fused(())
 _SHORTEST_PIECE = 4  # times its lead-in
 
 
@@ -24,12 +23,12 @@ def advance(
     if not isinstance(link, Fused):
         return _shared(link, state, frames)
     program = link.program(frames.shape[1])
-    out, check = np.empty((len(frames), program.outputs)), _CHECK.program(program.outputs)
+    out = np.empty((len(frames), program.outputs))
     for first, end in _spans(
         len(frames), 1 + len(frames) * (program.width + program.outputs) // _VALUES_AT_ONCE
     ):
         with refusals_at(range(first, end)):
-            out[first:end] = check.advance(check.bind(()), _shared(link, state, frames[first:end]))
+            out[first:end] = checked(_shared(link, state, frames[first:end]))
     return out
 
 

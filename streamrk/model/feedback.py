@@ -116,6 +116,7 @@ class Feedback(Compiled):
         up, down = results[1 : size + 1] - results[0], results[size + 1 :] - results[0]
         slopes, bends = (up - down) / 2, up + down
         joint = slopes.T @ slopes + bends.T @ bends
+        require(np.isfinite(joint).all(), "the warm-up overflows, so the model or its state is unusable")
         surprise = joint[size:, size:] + np.diag(self.noise[known])
         gain = np.linalg.lstsq(surprise, joint[size:, :size])[0]
         mean[:size] = results[0, :size] + (measured[known] - results[0, size:]) @ gain

@@ -13,7 +13,7 @@ from streamrk.engine.program import first_beyond
 from streamrk.engine.stage import Stage, State, arrays, one_by_one
 from streamrk.frontend.resample import Resample
 from streamrk.model import cores
-from streamrk.model.compose import Branches, Chain, Fused
+from streamrk.model.compose import Branches, Chain, Fused, checked
 from streamrk.model.inputs import require_usable
 
 if TYPE_CHECKING:
@@ -42,6 +42,12 @@ class Plan:
             return False
         require_usable(frames)
         return True
+
+    def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
+        return checked(self.chain.guide(state, frames, measured))
+
+    def finish(self, state: State) -> np.ndarray:
+        return checked(self.chain.finish(state, np.empty((0, self.inputs))))
 
     def _split(self, state: State) -> list[State]:
         """The chain's state, link by link."""

@@ -27,10 +27,9 @@ class Stream:
         self.model, self.sample_rate = model, inputs.sample_rate(model, sample_rate)
         self._plan = plan.plan_of(model, self.sample_rate)
         self._state = self._plan.chain.start(self._plan.inputs)
-        self._run, self._nothing = self._plan.bound(self._state), np.empty((0, self._plan.inputs))
-        self._step = self._plan.stepper(self._state)
+        self._run, self._step = self._plan.bound(self._state), self._plan.stepper(self._state)
         # An empty block compiles every stage now, and not on the first live frame.
-        self._advance(self._nothing)
+        self._advance(np.empty((0, self._plan.inputs)))
         if saved is not None:
             snapshots.restore(self._state, saved)
 
@@ -58,13 +57,13 @@ class Stream:
             return self._advance(frames)
         targets = inputs.as_targets(self.model, measured, len(frames))
         require_usable(frames)
-        return self._or_undone(self._plan.chain.guide, self._state, frames, targets)
+        return self._or_undone(self._plan.guide, self._state, frames, targets)
 
     def finish(self) -> np.ndarray:
         """The rows still held by the look-ahead. The stream then starts a new sequence."""
         rows = np.empty((0, len(self.model.outputs)))
         if not self._plan.steps:
-            rows = self._or_undone(self._plan.chain.finish, self._state, self._nothing)
+            rows = self._or_undone(self._plan.finish, self._state)
         self.reset()
         return rows
 

@@ -37,8 +37,7 @@ class Streams:
     def __init__(self, model: "Model", sample_rate: int | None = None, limit: int | None = None) -> None:
         self.model, self.sample_rate = model, inputs.sample_rate(model, sample_rate)
         self._plan, self._nothing = plan.plan_of(model, self.sample_rate), np.empty((0, len(model.inputs)))
-        self._chain, self._row_for_row = self._plan.chain, self._plan.steps
-        fresh = self._chain.start(len(model.inputs))
+        fresh = self._plan.chain.start(len(model.inputs))
         if limit is None:
             limit = min(MAX_STREAMS, MAX_BYTES // (1 + sum(array.nbytes for array in arrays(fresh))))
         require(limit >= 1, f"the limit on streams must be 1 or more, not {limit}")
@@ -61,7 +60,7 @@ class Streams:
 
         A key that repeats takes its frames in order. `measured` is as in `Stream.push`.
         """
-        require(self._row_for_row, "step is for sensor models without look-ahead: use push")
+        require(self._plan.steps, "step is for sensor models without look-ahead: use push")
         require(not isinstance(keys, str | bytes), f"give a key for each frame, as in [{keys!r:.40}]")
         block = inputs.as_frames(self.model, frames)
         require(len(keys) == len(block), f"there are {len(keys)} keys for {len(block)} frames")
@@ -100,9 +99,9 @@ class Streams:
     def finish(self, key: Hashable) -> np.ndarray:
         """The rows that a stream's look-ahead still holds. The stream then leaves."""
         rows = np.empty((0, len(self.model.outputs)))
-        if not self._row_for_row:
+        if not self._plan.steps:
             try:
-                rows = self._chain.finish(mapped(np.copy, self._state(key)), self._nothing)
+                rows = self._plan.finish(mapped(np.copy, self._state(key)))
             except RefusedFrame as error:
                 raise RefusedStream(key, error.cause) from None
         self.remove(key)
@@ -139,7 +138,7 @@ class Streams:
                     before = [(array, array[touched]) for array in arrays(states)]
                 if measured is not None and guided:
                     targets = inputs.as_targets(self.model, measured, len(frames))
-                    slots, frames = one_by_one(self._chain.guide, states, slots, frames, targets)
+                    slots, frames = one_by_one(self._plan.guide, states, slots, frames, targets)
                 else:
                     for run in self._runs(states):
                         slots, frames = run(slots, frames) if len(frames) else (slots, frames)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamrk.engine.readout import TILE
 from streamrk.engine.stage import Stage
 from streamrk.model.codec import NAMES
 from streamrk.model.compose import Chain, Sum
@@ -22,6 +23,7 @@ from streamrk.train.analysis.memory import LAGS, memory_function
 
 _NUDGE = 1e-6
 _QUICK_MEMORY = 2**20  # cells times (cells + targets): about half a second
+_MEASURED_TAPES = 16
 
 
 def describe(model: Model, data: ArrayLike | None = None) -> list[dict[str, Any]]:
@@ -30,10 +32,10 @@ def describe(model: Model, data: ArrayLike | None = None) -> list[dict[str, Any]
     With `data`, a sequence of the model's input at its own rate, depths are measured on it.
     """
     frames = None if data is None else np.asarray(data, np.float64).reshape(np.shape(data)[0], -1)
-    records = []
+    records: list[dict[str, Any]] = []
     for part, seen in _with_inputs(model.chain, frames):
         if isinstance(part, BaseTape):
-            records.append(_tape_record(part, seen))
+            records.append(_tape_record(part, seen, len(records) < _MEASURED_TAPES))
         elif isinstance(part, Feedback):
             records.append(_feedback_record(part))
         elif isinstance(part, Stack):
@@ -70,15 +72,17 @@ def _kernel_record(part: BaseTape | Stack, stride: Any, span: int, depth: int | 
     }
 
 
-def _tape_record(tape: BaseTape, seen: np.ndarray | None) -> dict[str, Any]:
+def _tape_record(tape: BaseTape, seen: np.ndarray | None, thorough: bool) -> dict[str, Any]:
     if seen is None and tape.kernel.spectral_radius < 1:
         depth: int | None = fading_depth(tape.kernel)
     else:
         depth = measured_depth(tape.kernel, tape.frames if seen is None else seen[:: tape.stride])
     record = _kernel_record(tape, tape.stride, tape.stride, depth)
+    cells = max(tape.cells, TILE)
     if (
-        tape.kernel.spectral_radius
-        and tape.cells * (tape.cells + LAGS * tape.frames.shape[1]) <= _QUICK_MEMORY
+        thorough
+        and tape.kernel.spectral_radius
+        and cells * (cells + LAGS * tape.frames.shape[1]) <= _QUICK_MEMORY
     ):
         # An unbounded kernel may diverge on shuffled frames, and then has no memory function.
         with contextlib.suppress(ValueError):
