@@ -107,7 +107,7 @@ def least(jobs: list[Callable[[], float]], rounds: int) -> list[float]:
 
 
 def tables(toy: bool) -> None:
-    rows, rounds = (1000, 1) if toy else (1_000_000, 2)
+    rows = 1000 if toy else 1_000_000
     shapes = [(2048, 1, 1, False), (256, 4, 1, True), (4096, 16, 4, False)]
     with tempfile.TemporaryDirectory() as name:
         folder, lines = Path(name), []
@@ -121,7 +121,7 @@ def tables(toy: bool) -> None:
                 functools.partial(to_the_end, [*STREAMRK, "run", model, table]),
                 functools.partial(to_the_end, [*STREAMRK, "run", model, "-"], table),
             ]
-            peer, *ours = least(jobs, rounds)
+            peer, *ours = least(jobs, 1 if toy or channels > 4 else 2)
             shape = f"{cells:,} cells, {channels} in, {outputs} out, {'dates' if dated else 'seconds'}"
             lines.append(
                 [
@@ -143,7 +143,7 @@ def tables(toy: bool) -> None:
             "`demo`": functools.partial(to_first_output, [*STREAMRK, "demo"]),
         }
         numba = functools.partial(to_the_end, [sys.executable, "-c", "import numba"])
-        peer, *ours = least([numba, *starts.values()], 1 if toy else 3)
+        peer, *ours = least([numba, *starts.values()], 1 if toy else 2)
         print(f'Seconds to the first output, beside {peer:.2f} for `python -c "import numba"`.\n')
         lines = [[name, f"{each:.2f} ({each / peer:.2f}×)"] for name, each in zip(starts, ours, strict=True)]
         print_table(["command", "seconds"], lines)
