@@ -16,7 +16,7 @@ import streamrk
 from streamrk import SensorClassifier, SensorRegressor
 from streamrk.cli import main
 from streamrk.model import document
-from streamrk.train import methods, summary
+from streamrk.train import memory, methods, summary
 from streamrk.train.examples import Examples
 from streamrk.train.sensors import ground
 from streamrk.train.sensors.screening import screen
@@ -70,6 +70,12 @@ def test_data_that_can_give_no_model_is_refused(train, options, columns, cause):
 def test_so_it_is_in_python(estimator, x, y, cause):
     with pytest.raises(ValueError, match=cause):
         estimator.fit(x, y)
+
+
+def test_a_budget_too_big_for_memory_is_refused_before_the_search(monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: 2e9)
+    with pytest.raises(ValueError, match="2,000 MB is available: lower budget"):
+        SensorRegressor(effort="high", budget=16_000, clean=False).fit(signal(10_000), signal(10_000, 1))
 
 
 def test_a_constant_target_is_predicted_and_remarked_on(train):

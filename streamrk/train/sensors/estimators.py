@@ -11,6 +11,7 @@ from streamrk.model.probabilities import Softmax
 from streamrk.train.calibration import calibrated
 from streamrk.train.estimator import Classifier, Estimator, Regressor, check_precision, check_ridge_and_effort
 from streamrk.train.examples import Examples
+from streamrk.train.memory import Needs, require_memory
 from streamrk.train.novelty import fit_watch
 from streamrk.train.precision import with_precision
 from streamrk.train.sensors import cleaning
@@ -18,6 +19,7 @@ from streamrk.train.sensors.contest import Field, Outcome, search
 from streamrk.train.sensors.ground import EFFORTS, Ground
 from streamrk.train.sensors.recast import forecast, ordinal, ranks_of
 from streamrk.train.sensors.screening import MANY_CHANNELS, screen
+from streamrk.train.sensors.search import growing_needs
 from streamrk.train.sensors.spectra import best_spectra
 from streamrk.train.tape.lssvm import MAX_BUDGET
 
@@ -76,6 +78,7 @@ class SensorEstimator(Estimator):
         self._check(examples)
         effort = EFFORTS[self.effort]
         ground = Ground(examples, effort._replace(cells=self.budget or effort.cells), self.random_state)
+        require_memory(examples, growing_needs(ground) if self.budget else Needs())
         # Threads in BLAS change its rounding, which a search would turn into another model.
         with threadpool_limits(1, "blas"):
             return self._fit_spectra(ground) if self.features else self._fit_rows(ground)

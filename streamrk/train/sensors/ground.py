@@ -12,6 +12,7 @@ from streamrk.engine.stage import Stage
 from streamrk.frontend.scaling import Scale
 from streamrk.train.examples import Examples
 from streamrk.train.sensors.excerpts import Excerpt
+from streamrk.train.tape.past import autocovariance
 from streamrk.train.tape.selection import standardiser
 
 _DOUBT = 2.0  # the weight of the folds' disagreement, beside their error
@@ -117,7 +118,6 @@ class Ground:
 
 def independent(residuals: np.ndarray) -> float:
     """How many independent errors they are worth: their count, over their summed squared autocorrelations."""
-    power = np.abs(np.fft.rfft(residuals, 2 * len(residuals), axis=0)) ** 2
-    covariance = np.fft.irfft(power.sum(axis=1))[: len(residuals) // 8 + 1]
+    covariance = autocovariance(residuals, len(residuals) // 8).sum(axis=1)
     correlation = covariance / covariance[0] if covariance[0] else np.ones(1)
     return len(residuals) / float(2 * correlation @ correlation - 1)

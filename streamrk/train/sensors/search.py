@@ -4,9 +4,11 @@ import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 
+import joblib
 import numpy as np
 
 from streamrk.frontend.filters import Filters
+from streamrk.train.memory import Needs
 from streamrk.train.sensors.excerpts import FOLDS
 from streamrk.train.sensors.ground import Candidate, Ground, independent
 from streamrk.train.sensors.terms import Score, TapeDesign, Term, low_passed, plain_linear
@@ -20,6 +22,7 @@ _LUCKY_GAIN, _TOLLS = 5.0, (0.01, 0.15)  # what luck gives a channel, over the i
 _FREEDOM_OF_A_TAPE = 150.0  # for its many weights
 _PRODUCTS_A_SECOND = 5e9  # of the search's work, that one tape's normal equations may take
 _WORTH_DOUBLING = 0.97
+_MATRICES_HELD = 2 * FOLDS + 4  # by a score: each fold's sums and the others', the penalty, and the system
 
 
 def channel_toll(ground: Ground) -> float:
@@ -27,6 +30,18 @@ def channel_toll(ground: Ground) -> float:
     outputs = plain_linear(ground).outputs
     count = independent(ground.residuals(outputs, np.flatnonzero(~np.isnan(outputs[:, 0]))))
     return float(np.clip(_LUCKY_GAIN / count, *_TOLLS)) * min(1, 8 / ground.examples.frames.shape[1])
+
+
+def most_cells(ground: Ground) -> int:
+    """That a tape may grow to, by the budget and by the work."""
+    affordable = (_PRODUCTS_A_SECOND * ground.effort.seconds / int(ground.last.known.sum())) ** 0.5
+    return min(ground.effort.cells, int(affordable))
+
+
+def growing_needs(ground: Ground) -> Needs:
+    """If every search's two finalists grow to the limit, each on a core."""
+    cells = min(most_cells(ground), len(ground.last.rows))
+    return Needs(size=min(joblib.cpu_count(), 2 * ground.effort.searches) * _MATRICES_HELD * cells**2)
 
 
 class TermSearch:
@@ -67,9 +82,7 @@ class TermSearch:
 
     def _grown(self, ridge: float, point: np.ndarray) -> tuple[Term, Score]:
         term = dataclasses.replace(self._term(point), excerpt=self._ground.last)
-        score, most = term.score(ridge, self._blind), self._ground.effort.cells
-        rows = int(term.excerpt.known.sum())
-        most = min(most, int((_PRODUCTS_A_SECOND * self._ground.effort.seconds / rows) ** 0.5))
+        score, most = term.score(ridge, self._blind), most_cells(self._ground)
         while term.design and term.design.cells < min(most, len(term.excerpt.rows)):
             design = dataclasses.replace(term.design, cells=min(2 * term.design.cells, most))
             larger = dataclasses.replace(term, design=design)
