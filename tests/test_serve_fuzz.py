@@ -49,7 +49,7 @@ def conversation(rng, model):
         start |= {"segments": rng.random() < 0.5, "visemes": rng.random() < 0.5}
     if rng.random() < 0.4:
         builder = Builder(np.random.default_rng(rng.getrandbits(32)), (), ())
-        start["snapshot"] = base64.b64encode(forged(builder, model)).decode()
+        start["snapshot"] = base64.b64encode(forged(builder, model)[:600_000]).decode()  # or it is cut off
     elif model.sample_rate:
         start |= {"sample_rate": rng.choice([8000, 16_000, 48_000]), "channels": rng.choice([1, 2, 64])}
     yield mangled(rng, start)

@@ -3,14 +3,15 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 import math
 import os
-import stat
 import sys
 import uuid
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgpack
 import numpy as np
@@ -108,7 +109,7 @@ def _unpack_array(fields: dict[str, Any]) -> Any:
 
 
 def remove_drafts(path: Path) -> None:
-    """Those that `write_atomically` left when it was killed."""
+    """Those that `replacing` left when it was killed."""
     path = path.resolve()
     for draft in path.parent.glob(_draft_name(path, "[0-9a-f]" * 8)):
         with contextlib.suppress(OSError):  # another user's, or open on Windows
@@ -121,51 +122,60 @@ def _draft_name(path: Path, token: str) -> str:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Whatever happens, a file holds either all of `data` or what it held before.
-
-    A link is followed, and a file keeps its owner and permissions. A pipe or device is simply written to.
-    """
+    """Whatever happens, a file holds all of `data` or what it held before. A pipe or device is written to."""
     try:
-        old = None
-        with contextlib.suppress(FileNotFoundError):
-            old = path.stat()
-        if old and not stat.S_ISREG(old.st_mode):
+        if path.exists() and not path.is_file():
             path.write_bytes(data)
             return
-        if old:
-            os.close(os.open(path, os.O_WRONLY))  # a rename would pass over a write-protected file
-        remove_drafts(path)
-        while not _replace(path.resolve(), data, old):
-            pass
+        for attempt in itertools.count():
+            with contextlib.suppress(Overtaken):
+                with replacing(path, tidy=not attempt) as file:  # or two saves could undo each other for ever
+                    file.write(data)
+                return
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def _replace(path: Path, data: bytes, old: os.stat_result | None) -> bool:
-    """False if a save that began meanwhile took this one's draft for litter."""
-    draft = path.with_name(_draft_name(path, uuid.uuid4().hex[:8]))
+class Overtaken(OSError):
+    """A writer of the same file began meanwhile, and took this one's draft for litter."""
+
+
+@contextlib.contextmanager
+def replacing(path: Path, tidy: bool = True) -> Iterator[BinaryIO]:
+    """A draft that takes the file's place if the block ends well, with its owner and permissions."""
+    old = None
+    with contextlib.suppress(FileNotFoundError):
+        os.close(os.open(path, os.O_WRONLY))  # a rename would pass over a write-protected file
+        old = path.stat()
+    if tidy:
+        remove_drafts(path)
+    real = path.resolve()
+    draft = real.with_name(_draft_name(real, uuid.uuid4().hex[:8]))
     try:
         # A model holds training data, so its draft is never open to more people than the old file.
         with open(draft, "xb", opener=functools.partial(os.open, mode=0o600 if old else 0o666)) as file:
-            file.write(data)
+            yield file
             file.flush()
             if old:
                 _copy_access(old, file.fileno())
             os.fsync(file.fileno())
         try:
-            draft.replace(path)
+            draft.replace(real)
         except FileNotFoundError:
-            return False
+            raise Overtaken(f"another program began to write {path}") from None
+    except OSError as error:
+        if error.filename in (draft, str(draft)):
+            error.filename = str(path)
+        raise
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
     with contextlib.suppress(OSError):  # Windows cannot open a folder
-        folder = os.open(path.parent, os.O_RDONLY)
+        folder = os.open(real.parent, os.O_RDONLY)
         try:
             os.fsync(folder)  # or a power cut could bring the old file back
         finally:
             os.close(folder)
-    return True
 
 
 def _copy_access(old: os.stat_result, descriptor: int) -> None:

@@ -120,7 +120,6 @@ class Streams:
                 return await line.receive()
             except TimeoutError:
                 if not self._stopping:
-                    raise Closing(
-                        Close.IDLE, f"no message came for {self._limits.idle_seconds:g} s"
-                    ) from None
+                    reason = f"no message came for {self._limits.idle_seconds:g} s"
+                    raise Closing(Close.IDLE, reason) from None
         raise Closing(Close.RESTART, "the server is stopping")

@@ -65,14 +65,12 @@ def forged(builder: building.Builder, model: Model) -> bytes:
     stream = model.stream()
     stream.push(np.ones((builder.pick((0, 1, 500 if model.sample_rate else 5)), len(model.inputs))))
     saved = document.unseal("snapshot", stream.snapshot())
-    for _ in range(builder.pick((1, 1, 3))):
-        if saved["state"] and builder.random.random() < 0.85:
-            at = builder.random.integers(len(saved["state"]))
+    if saved["state"] and builder.random.random() < 0.85:
+        for at in builder.random.permutation(len(saved["state"]))[: builder.pick((1, 1, 3))]:
             saved["state"][at] = spoiling.spoiled(builder, saved["state"][at])
-        else:
-            field = builder.pick(list(saved))
-            saved[field] = spoiling.spoiled(builder, saved[field])
-            break
+    else:
+        field = builder.pick(list(saved))
+        saved[field] = spoiling.spoiled(builder, saved[field])
     data = document.seal("snapshot", saved)
     return spoiling.damaged(builder, data) if builder.random.random() < 0.15 else data
 

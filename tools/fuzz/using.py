@@ -40,6 +40,12 @@ def alone(model: Model, random: np.random.Generator, state: bytes | None = None)
     assert model.sample_rate or state or count == 2 * len(x) + 1, "rows were lost or gained"
 
 
+def briefly(model: Model, random: np.random.Generator, state: bytes | None = None) -> None:
+    """With look-ahead, all rows then come from `finish`."""
+    stream = model.stream(state=state)
+    _sound(model, np.concatenate([stream.push(_input(model, random)[:1]), stream.finish()]))
+
+
 def together(model: Model, random: np.random.Generator, state: bytes | None = None) -> None:
     x, streams = _input(model, random), model.streams()
     streams.add(0, state)
@@ -62,7 +68,7 @@ def monitored(model: Model, random: np.random.Generator, state: bytes | None = N
         alone(model.monitored(0.9 if model.has_intervals else None), random)
 
 
-USES = alone, together, guided, monitored
+USES = alone, briefly, together, guided, monitored
 
 
 def inspected(path: Path) -> None:
