@@ -46,5 +46,6 @@ def test_a_type_checker_sees_each_lazy_name_where_it_is():
     tree = ast.parse(Path(streamrk.__file__).read_text("utf-8"))
     (checking,) = [node for node in tree.body if isinstance(node, ast.If)]
     seen = {name.name: node.module for node in checking.body for name in node.names}
+    assert seen.pop("kernels") == "streamrk"
     assert seen == {name: getattr(streamrk, name).__module__ for name in streamrk._LAZY}
     assert set(seen) <= set(streamrk.__all__) <= set(dir(streamrk))
