@@ -43,7 +43,7 @@ def test_a_peer_steps_through_the_features_that_it_fitted(kind, feedback, monkey
     monkeypatch.setattr(regression, "search", lambda *_: Found(settings, 0.0, 0))
     inputs, target, *_ = simulate("duffing", 500)
     peer = kind.searched(inputs, target, 0)
-    weights, bias = peer._readout
+    weights, bias = peer.readout
     fitted = target.mean() + target.std() * (peer._pose(inputs, target)[0] @ weights + bias)
     assert_allclose(peer.predict(inputs, target), fitted, atol=1e-6)
     free = peer.predict(inputs, target[:50])

@@ -18,11 +18,11 @@ from streamrk.speech.labeller import Labeller
 from streamrk.speech.segments import Segment, Segmenter
 from streamrk.train.audio import tuned
 from streamrk.train.audio.adapt import adapt
-from streamrk.train.audio.frames import hold_out, read_mono
+from streamrk.train.audio.frames import read_mono
 from streamrk.train.evaluation import Classification, evaluate_audio, score_audio, score_labelling
 from tools.phones import rivals
 from tools.phones.conditions import CONDITIONS, RATE, quiet_rooms
-from tools.phones.sphinx import Sphinx, pcm
+from tools.phones.sphinx import Sphinx, decoding, tuned_settings
 from tools.timing import microseconds, print_table, use_one_core
 
 PEER_CONDITIONS = list(CONDITIONS)[:2]
@@ -48,8 +48,8 @@ class Card:
 
     @functools.cached_property
     def _sphinx(self) -> Sphinx:
-        held = hold_out(find_recordings([self._speech / "train"]), 0.04, 0)[1]
-        return Sphinx.tuned(self.model, held[:: len(held) // 12 + 1])
+        training = find_recordings([self._speech / "train"])
+        return Sphinx(self.model, *tuned_settings(self.model, training, self._work))
 
     def robustness(self) -> None:
         rows = [
@@ -142,22 +142,13 @@ class Card:
             [read_mono(each)[0] for each in self.recordings[:: len(self.recordings) // 4 + 1]]
         )
         blocks = np.split(samples[: len(samples) // 160 * 160], len(samples) // 160)
-        raw, decoder, stream, labeller = (
-            list(map(pcm, blocks)),
-            self._sphinx.decoder,
-            self.model.stream(),
-            Labeller(self.model),
-        )
+        stream, labeller = self.model.stream(), Labeller(self.model)
         usb, at_48_khz = (
             self.model.stream(48_000),
             [np.repeat(np.c_[block, block], 3, axis=0).astype(np.float32) for block in blocks],
         )
         jobs = {
-            "PocketSphinx, 10 ms at a time": lambda: (
-                decoder.start_utt(),
-                list(map(decoder.process_raw, raw)),
-                decoder.end_utt(),
-            ),
+            "PocketSphinx, 10 ms at a time": decoding(self._sphinx.decoder, blocks),
             "`Stream.push`, 10 ms at a time": lambda: list(map(stream.push, blocks)),
             "the same from 48 kHz stereo": lambda: list(map(usb.push, at_48_khz)),
             "`Labeller.push`, 10 ms at a time, with segments": lambda: list(map(labeller.push, blocks)),

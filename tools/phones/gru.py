@@ -1,7 +1,7 @@
 """A causal GRU that the stack's own training loop can tune, on the same crops."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,8 @@ class Gru:
     layers: int
     units: int
     residual: bool = False
+
+    half: ClassVar[bool] = True  # trains on bfloat16 products, as the stack does
 
     def initial(self, inputs: int, outputs: int, random: np.random.Generator) -> Parameters:
         def matrix(rows: int, columns: int) -> np.ndarray:
@@ -37,14 +39,19 @@ class Gru:
         }
 
     def __call__(self, parameters: Parameters, frames: Any, ages: Any) -> Any:
-        hidden = jax.nn.relu(product(frames, parameters["entry"], True) + parameters["entry_bias"])
+        hidden = jax.nn.relu(product(frames, parameters["entry"], self.half) + parameters["entry_bias"])
         continues = (ages > 0)[..., None].astype(jnp.float32)
         for layer in parameters["layers"]:
-            states = _recur(
-                product(hidden, layer["input"], True) + layer["bias"], layer["recurrent"], continues
-            )
+            driven = product(hidden, layer["input"], self.half) + layer["bias"]
+            states = _recur(driven, layer["recurrent"], continues)
             hidden = hidden + states if self.residual else states
-        return product(hidden, parameters["exit"], True) + parameters["exit_bias"]
+        return product(hidden, parameters["exit"], self.half) + parameters["exit_bias"]
+
+
+class ExactGru(Gru):
+    """For regression, where rounding to bfloat16 would show in the error."""
+
+    half = False
 
 
 def _scan(driven: Any, nudges: Any, weights: Any, continues: Any) -> Any:

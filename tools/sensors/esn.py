@@ -62,11 +62,11 @@ class EchoStateNetwork(Peer):
         )
         self._reservoir.initialize(drive)
 
-    def _features(self, drive: np.ndarray) -> np.ndarray:
+    def features(self, drive: np.ndarray) -> np.ndarray:
         self._rest(self._past(drive))
         return np.hstack([self._reservoir.run(drive), self.settings["input_scaling"] * drive])
 
-    def _stepper(self, past: np.ndarray, weights: np.ndarray) -> Step:
+    def stepper(self, past: np.ndarray, weights: np.ndarray) -> Step:
         self._rest(past)
         on_states, on_drive = np.split(weights, [self.settings["size"]])
         on_drive = on_drive * self.settings["input_scaling"]

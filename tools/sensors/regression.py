@@ -1,7 +1,7 @@
 """What the regression peers share: a ridge readout of features, feedback, and validation in free run."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ class Peer:
 
     starts: ClassVar[list[Settings]]
     found: Found
-    _readout: tuple[np.ndarray, float]
+    readout: tuple[np.ndarray, float]
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -36,43 +36,55 @@ class Peer:
         """Set the features up for the training drive."""
         raise NotImplementedError
 
-    def _features(self, drive: np.ndarray) -> np.ndarray:
+    def features(self, drive: np.ndarray) -> np.ndarray:
         """For a whole sequence, after a long rest at `_past(drive)`."""
         raise NotImplementedError
 
-    def _stepper(self, past: np.ndarray, weights: np.ndarray) -> Step:
+    def stepper(self, past: np.ndarray, weights: np.ndarray) -> Step:
         """From a row of the drive to features · weights, after a long rest at `past`."""
         raise NotImplementedError
 
     @classmethod
-    def searched(cls, inputs: np.ndarray, target: np.ndarray, seconds: float, warm_up: int = 0) -> Self:
-        """Search for `seconds`, and then fit all the rows. `warm_up` true targets will begin each test."""
+    def searched(
+        cls,
+        inputs: np.ndarray,
+        target: np.ndarray,
+        seconds: float,
+        warm_up: int = 0,
+        *,
+        trials: int = 1,
+        fixed: Settings | None = None,
+        starts: Sequence[Settings] = (),
+    ) -> Self:
+        """`search`, and then fit all the rows. `warm_up` true targets will begin each test."""
         middle = slice(first := max(0, (len(target) - _TRIAL_ROWS) // 2), first + _TRIAL_ROWS)
         judge = functools.partial(cls._judge, inputs[middle], target[middle], warm_up)
-        found = search(lambda trial: cls._suggest_all(trial, *inputs.shape), judge, cls.starts, seconds)
+        suggest = functools.partial(cls._suggest_all, *inputs.shape)
+        found = search(suggest, judge, [*starts, *cls.starts], seconds, trials, fixed or {})
         peer = cls(found.settings)
         features, wanted = peer._pose(inputs, target)
         weights, biases = _readouts(_sums(features, wanted, _washout(target), len(target)), peer._ridges)
-        peer._readout, peer.found = (weights[:, 0], biases[0]), found
+        peer.readout, peer.found = (weights[:, 0], biases[0]), found
         return peer
 
     def predict(self, inputs: np.ndarray, measured: np.ndarray) -> np.ndarray:
         """A free run. `measured` holds the true targets of its first rows, and may be empty."""
-        weights, bias = self._readout
+        weights, bias = self.readout
         known = (measured - self._target_mean) / self._target_scale
         last, outputs = known[0] if len(known) else 0.0, np.empty(len(inputs))
         drive = self._drive(inputs, np.full(len(inputs), last))
-        step, feedback = self._stepper(self._past(drive), weights), self.settings["feedback"]
+        step, feedback = self.stepper(self._past(drive), weights), self.settings["feedback"]
+        low, high = self.bounds
         for row, values in enumerate(drive):
             if feedback:
                 values[-1] = feedback * last
-            outputs[row] = last = min(max(step(values) + bias, self._low), self._high)
+            outputs[row] = last = min(max(step(values) + bias, low), high)
             if row < len(known):
                 last = known[row]
         return self._target_mean + self._target_scale * outputs
 
     @classmethod
-    def _suggest_all(cls, trial: optuna.Trial, rows: int, channels: int) -> Settings:
+    def _suggest_all(cls, rows: int, channels: int, trial: optuna.Trial) -> Settings:
         settings: Settings = {"feedback": 0.0, "relevance": [1.0] * channels}
         settings["steadiness"] = trial.suggest_float("steadiness", 0, 1)
         if channels > 1 and trial.suggest_categorical("weighs_channels", [False, True]):
@@ -108,11 +120,11 @@ class Peer:
         self._target_mean, self._target_scale = target.mean(), target.std() or 1.0
         wanted = (target - self._target_mean) / self._target_scale
         # Far enough out to extrapolate, but a loop cannot run away.
-        self._low, self._high = wanted.min() - np.ptp(wanted) / 2, wanted.max() + np.ptp(wanted) / 2
+        self.bounds = float(wanted.min() - np.ptp(wanted) / 2), float(wanted.max() + np.ptp(wanted) / 2)
         noise = np.random.default_rng(0).normal(0, self.settings.get("noise", 0), len(wanted))
         drive = self._drive(inputs, np.append(wanted[0], wanted[:-1]) + noise)
         self._prepare(drive)
-        return self._features(drive), wanted
+        return self.features(drive), wanted
 
     @classmethod
     def _judge(
@@ -131,12 +143,12 @@ class Peer:
             )
             for first, end in (edges[at : at + 2] for at in fold):
                 if settings["feedback"]:
-                    start, peer._readout = max(0, first - warm_up - _LEAD), (weights[:, 0], biases[0])
+                    start, peer.readout = max(0, first - warm_up - _LEAD), (weights[:, 0], biases[0])
                     run = peer.predict(inputs[start:end], target[start : start + warm_up])
                     errors.append((run[first - start :] - target[first:end])[:, None])
                 else:
-                    cold = peer._features(peer._drive(inputs[first - warm_up : end], np.empty(0)))[warm_up:]
-                    outputs = np.clip(cold @ weights + biases, peer._low, peer._high)
+                    cold = peer.features(peer._drive(inputs[first - warm_up : end], np.empty(0)))[warm_up:]
+                    outputs = np.clip(cold @ weights + biases, *peer.bounds)
                     errors.append((outputs - wanted[first:end, None]) * peer._target_scale)
         rmse = np.sqrt(np.mean(np.concatenate(errors) ** 2, axis=0))
         return float(rmse.min()), {"ridge": float(peer._ridges[rmse.argmin()])}

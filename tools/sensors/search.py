@@ -24,15 +24,16 @@ def search(
     judge: Callable[[Settings], tuple[float, Settings]],
     starts: Sequence[Settings],
     seconds: float,
+    trials: int,
+    fixed: Settings,
 ) -> Found:
     """`judge` gives the held-out error, and any settings that it chose itself. `starts` are tried first.
 
+    It runs for `seconds`, and for at least `trials`. What is `fixed` is not searched.
     The clock favours the peer: it starts once the processes are up, and a trial that has begun may finish.
     """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
-    for start in starts:
-        study.enqueue_trial(start)
+    study, waiting = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0)), iter(starts)
     # The peers step in Python, so threads would share one core.
     cores = joblib.cpu_count()
     pool = get_reusable_executor(cores, timeout=60, env={"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"})
@@ -40,8 +41,13 @@ def search(
     running: dict[Future, tuple[optuna.Trial, Settings]] = {}
     results: list[tuple[Settings, float]] = []
     deadline = time.monotonic() + seconds
-    while running or not results or time.monotonic() < deadline:
-        while len(running) < cores and (not results or time.monotonic() < deadline):
+
+    def goes_on() -> bool:
+        return len(results) + len(running) < trials or time.monotonic() < deadline
+
+    while running or goes_on():
+        while len(running) < cores and goes_on():
+            study.enqueue_trial(next(waiting, {}) | fixed)
             settings = suggest(trial := study.ask())
             running[pool.submit(judge, settings)] = trial, settings
         for future in wait(running, return_when=FIRST_COMPLETED).done:

@@ -44,7 +44,7 @@ class WindowedKernel(Peer):
         self._gamma = self.settings["gamma"] / len(self._ages)
         self._linear = self.settings["linear"] / len(self._ages) ** 0.5
         size = min(self.settings["size"], len(drive))
-        self._map = Nystroem(gamma=self._gamma, n_components=size, random_state=0).fit(self._windows(drive))
+        self.map = Nystroem(gamma=self._gamma, n_components=size, random_state=0).fit(self._windows(drive))
 
     def _windows(self, drive: np.ndarray) -> np.ndarray:
         rows, stride = (
@@ -54,15 +54,18 @@ class WindowedKernel(Peer):
         rows[:, : self._inputs] = lfilter(np.ones(stride) / stride, 1, rows[:, : self._inputs], axis=0)
         return rows[np.arange(self._reach, len(rows))[:, None] - self._ages, self._channels]
 
-    def _features(self, drive: np.ndarray) -> np.ndarray:
+    def features(self, drive: np.ndarray) -> np.ndarray:
         windows = self._windows(drive)
-        return np.hstack([self._map.transform(windows), self._linear * windows])
+        return np.hstack([self.map.transform(windows), self._linear * windows])
 
-    def _stepper(self, past: np.ndarray, weights: np.ndarray) -> Step:
-        # Nystroem's `transform` is slow on one row, so its matrix is folded into the weights.
-        centres, stride = self._map.components_, self.settings["stride"]
-        on_kernel = self._map.normalization_.T @ weights[: len(centres)]
-        on_window, norms = self._linear * weights[len(centres) :], (centres**2).sum(axis=1)
+    def folded(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weights on the kernel values and on the window. They save Nystroem's slow `transform`."""
+        on_map, on_window = np.split(weights, [len(self.map.components_)])
+        return self.map.normalization_.T @ on_map, self._linear * on_window
+
+    def stepper(self, past: np.ndarray, weights: np.ndarray) -> Step:
+        centres, stride = self.map.components_, self.settings["stride"]
+        (on_kernel, on_window), norms = self.folded(weights), (centres**2).sum(axis=1)
         rows, recent = np.tile(past, (self._reach, 1)), np.tile(past[: self._inputs], (stride, 1))
 
         def step(row: np.ndarray) -> float:

@@ -1,0 +1,1 @@
+"""Error against time per frame, for streamrk and its peers."""

@@ -1,0 +1,127 @@
+"""Times the entries in turns, and shows them as tables and plots."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from tools.frontier.entries import Entry
+from tools.timing import microseconds, print_table
+
+MODES = "one frame a call", "in blocks"
+TARGET = 2.0
+
+_BLOCKS, _STEPPED = (16, 64, 256, 1024, 4096), 256
+_OUR_COLOURS, _PEER_COLOURS = ("#c1121f", "#f28c28"), ("#1f5fa8", "#2a9d8f", "#7b4fa3", "#6b6b6b", "#8fb339")
+
+
+class Timed(NamedTuple):
+    entry: Entry
+    times: tuple[float, ...]  # µs per frame, in each of MODES
+    ways: tuple[str, ...]
+
+
+def timed(entries: Sequence[Entry], rounds: int) -> list[Timed]:
+    """Each entry's ways and block sizes first race each other. The winners then take turns."""
+    jobs, ways = {}, {}
+    for (number, entry), mode in itertools.product(enumerate(entries), MODES):
+        sample = entry.sample[:_STEPPED] if mode == MODES[0] else entry.sample
+        sizes = [1] if mode == MODES[0] else [rows for rows in _BLOCKS if len(sample) % rows == 0][-4:]
+        tried = {
+            name + f", {rows:,}" * (rows > 1): (job, len(sample))
+            for rows in sizes or [len(sample)]
+            for name, job in entry.runner.jobs(sample, rows).items()
+        }
+        times = microseconds(tried, 1)
+        if min(times.values()) < 50:  # the slow ones are steady, and would take most of the time
+            times = microseconds(tried, 1 + rounds // 5)
+        ways[key := f"{number} {mode}"] = min(times, key=times.__getitem__)
+        jobs[key] = tried[ways[key]]
+    times = microseconds(jobs, rounds)
+    return [
+        Timed(entry, *(tuple(each[f"{number} {mode}"] for mode in MODES) for each in (times, ways)))
+        for number, entry in enumerate(entries)
+    ]
+
+
+def speed_up(peer: Timed, field: Sequence[Timed], mode: int) -> float | None:
+    """Of our fastest model of the same league whose error is no larger, if there is one."""
+    ours = [
+        each.times[mode]
+        for each in field
+        if each.entry.is_ours
+        and each.entry.league == peer.entry.league
+        and each.entry.error <= peer.entry.error
+    ]
+    return peer.times[mode] / min(ours) if ours else None
+
+
+def _ordered(field: Sequence[Timed]) -> list[Timed]:
+    return sorted(field, key=lambda each: (not each.entry.is_ours, each.entry.family, each.entry.league))
+
+
+def print_tables(field: Sequence[Timed], error: str) -> None:
+    header = [error, "µs, one frame a call", "our speed-up", "µs, in blocks", "our speed-up", "fastest ways"]
+    for league in dict.fromkeys(each.entry.league for each in field):
+        rows = []
+        for each in _ordered([each for each in field if each.entry.league == league]):
+            row = [each.entry.name, f"{each.entry.error:#.3g}"]
+            for mode, taken in enumerate(each.times):
+                row += [
+                    f"{taken:#.3g}".rstrip("."),
+                    "" if each.entry.is_ours else _verdict(speed_up(each, field, mode)),
+                ]
+            rows.append([*row, "; ".join(each.ways)])
+        print_table([league or "model", *header], rows)
+
+
+def _verdict(ratio: float | None) -> str:
+    if ratio is None:
+        return "**none as accurate**"
+    shown = f"{math.floor(10 * ratio) / 10:,.1f}×"  # 1.96 is a miss, and must not read 2.0
+    return shown if ratio >= TARGET else f"**{shown}**"
+
+
+def plot(field: Sequence[Timed], title: str, error: str, path: Path) -> None:
+    figure, field = Figure((11, 5.6), layout="constrained"), _ordered(field)
+    panels = figure.subplots(1, len(MODES), sharey=True)
+    palettes = {True: itertools.cycle(_OUR_COLOURS), False: itertools.cycle(_PEER_COLOURS)}
+    families = {each.entry.family: each.entry.is_ours for each in field}
+    colours = {family: next(palettes[is_ours]) for family, is_ours in families.items()}
+    markers = dict(zip(sorted({each.entry.league for each in field}, key=len), "os*", strict=False))
+    for (family, league), group in itertools.groupby(
+        field, lambda each: (each.entry.family, each.entry.league)
+    ):
+        line = list(group)
+        for mode, panel in enumerate(panels):
+            panel.plot(
+                [each.times[mode] for each in line],
+                [each.entry.error for each in line],
+                marker=markers[league],
+                markersize=11 if markers[league] == "*" else 6,
+                color=colours[family],
+                label=family + f", {league}" * bool(league),
+                zorder=2 + families[family],
+            )
+    errors = [each.entry.error for each in field]
+    for mode, panel in zip(MODES, panels, strict=True):
+        panel.set(xscale="log", title=f"{title}, {mode}", xlabel="µs per frame, on one core")
+        panel.grid(alpha=0.3)
+        axes = [panel.xaxis]
+        if max(errors) > 10 * min(errors):
+            panel.set_yscale("log")
+            axes.append(panel.yaxis)
+        for axis in axes:
+            axis.set(
+                major_locator=LogLocator(subs=(1, 3)),
+                major_formatter=StrMethodFormatter("{x:g}"),
+                minor_formatter=NullFormatter(),
+            )
+    panels[0].set_ylabel(error)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=100)
