@@ -89,7 +89,7 @@ def test_a_plant_s_contestants_are_trained_once_and_then_timed(tmp_path, capsys,
     for split, (inputs, target) in ("train", logs[:2]), ("test", logs[2:]):
         table = pd.DataFrame({"u": inputs[:, 0], "y": target})[:512]
         table.to_csv(tmp_path / f"{split}.csv", index=False)
-    sizes = plant.Sizes(("quick",), (25,), ((0, 1),), (4,), (0.03,), 50)
+    sizes = plant.Sizes(("quick",), (25,), ((0, 1),), (4,), 0.03, 50)
     monkeypatch.setattr(
         streamrk, "SensorRegressor", lambda effort: streamrk.LSSVMRegressor(budget=9, effort=effort)
     )
@@ -121,7 +121,7 @@ def test_speech_contestants_are_trained_and_timed(tmp_path, capsys, monkeypatch)
     sizes = speech.Sizes(((stack, 0.03),), ((Gru(1, 16), 0.03),))
     speech.Speech(tmp_path, tmp_path, sizes, model).train(Shelf(tmp_path / "speech"))
     from_audio, pocketsphinx, *rest = timed_errors(tmp_path, capsys, monkeypatch)
-    assert from_audio[1] < 10 < pocketsphinx[1] < 90 and from_audio in rest
+    assert from_audio[1] < 10 and 10 < pocketsphinx[1] < 90 and from_audio in rest
     assert len(rest) == 4 and all(error < 90 for _, error in rest)
 
 

@@ -92,6 +92,7 @@ def _session(gru: OnnxGru, steps: int, batch: int, native: bool) -> onnxruntime.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.enable_mem_reuse = False  # saves a few percent of a step
     model = helper.make_model(whole, opset_imports=_OPSETS, ir_version=8)
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 

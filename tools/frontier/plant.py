@@ -25,7 +25,7 @@ class Sizes(NamedTuple):
     budgets: tuple[int, ...] = 25, 100, 400, 1600
     trials: tuple[tuple[int, int], ...] = (0, 60), (4, 60), (8, 30), (12, 5)  # for 25 × √2ⁿ units, by n
     units: tuple[int, ...] = 4, 8, 16
-    rates: tuple[float, ...] = 0.003, 0.01, 0.03
+    rate: float = 0.03  # of 0.003, 0.01 and 0.03, the best on held-out rows at 8 and at 16 units
     steps: int = 6000
 
 
@@ -102,16 +102,12 @@ class Plant:
 
     def _gru(self, units: int) -> list[Entry]:
         examples, first = Examples(self._inputs, self._target[:, None], np.zeros(1, int)), self._first_held
-
-        def trained(steps: int, rate: float) -> OnnxGru:
-            plan = Plan(steps, crops=16, crop_steps=192, warm_up=64, rate=rate, weight_decay=0.0)
-            parts = examples.between(0, first), examples.between(first, len(examples))
-            return OnnxGru(descend(ExactGru(1, units), plan, *parts))
-
-        rate = min(
-            self._sizes.rates, key=lambda rate: self._held_error(trained(self._sizes.steps // 6, rate))
+        plan = Plan(
+            self._sizes.steps, 16, crop_steps=192, warm_up=64, rate=self._sizes.rate, weight_decay=0.0
         )
-        return [self._entry("GRU in ONNX Runtime", f"{units} units", trained(self._sizes.steps, rate))]
+        parts = examples.between(0, first), examples.between(first, len(examples))
+        gru = OnnxGru(descend(ExactGru(1, units), plan, *parts))
+        return [self._entry("GRU in ONNX Runtime", f"{units} units", gru)]
 
 
 def _rms(errors: np.ndarray) -> float:

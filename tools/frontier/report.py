@@ -69,14 +69,18 @@ def print_tables(field: Sequence[Timed], error: str) -> None:
     for league in dict.fromkeys(each.entry.league for each in field):
         rows = []
         for each in _ordered([each for each in field if each.entry.league == league]):
-            row = [each.entry.name, f"{each.entry.error:#.3g}"]
+            row = [each.entry.name, _figure(each.entry.error)]
             for mode, taken in enumerate(each.times):
                 row += [
-                    f"{taken:#.3g}".rstrip("."),
+                    _figure(taken),
                     "" if each.entry.is_ours else _verdict(speed_up(each, field, mode)),
                 ]
             rows.append([*row, "; ".join(each.ways)])
         print_table([league or "model", *header], rows)
+
+
+def _figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
 def _verdict(ratio: float | None) -> str:

@@ -35,11 +35,11 @@ class Sizes(NamedTuple):
     short: tuple[tuple[Network | Gru, float], ...] = (
         (_stack((1, 2, 1, 3), 128, 48, 32), 0.028),
         (_stack((1, 1, 2, 1, 3, 2), 192, 64, 32), 0.028),
-        (_stack((1, 1, 2, 1, 3, 1, 2, 4), 384, 96, 48), 0.028),
+        (_stack((1, 1, 2, 1, 3, 1, 2, 4), 384, 96, 48), 0.014),
         (tuned.LARGE, 0.014),
         *((Gru(2, units), 0.028) for units in (48, 96, 192, 280)),
     )
-    long: tuple[tuple[Gru, float], ...] = (Gru(2, 280), 0.014), (Gru(2, 192), 0.014)
+    long: tuple[tuple[Gru, float], ...] = ((Gru(2, 280), 0.014),)
 
 
 _TIMED_FRAMES, _HOP = 1024, 160
