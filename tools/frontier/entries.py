@@ -17,7 +17,10 @@ Job = Callable[[], list[Any]]  # runs a whole sample, and gives the output of ea
 
 class Runner(Protocol):
     def jobs(self, sample: np.ndarray, rows: int) -> dict[str, Job]:
-        """Each way to run `sample` from a fresh state, `rows` frames to a call. `rows` divides its length."""
+        """Each way to run `sample` from a fresh state, `rows` frames to a call. `rows` divides its length.
+
+        A runner that can only step has none for blocks.
+        """
 
 
 def feeding(call: Callable[[np.ndarray], Any], sample: np.ndarray, rows: int) -> Job:
@@ -28,7 +31,7 @@ def feeding(call: Callable[[np.ndarray], Any], sample: np.ndarray, rows: int) ->
 def outputs(runner: Runner, frames: np.ndarray, rows: int = 256) -> np.ndarray:
     """Errors come from the same code that is timed."""
     padded = np.pad(frames, ((0, -len(frames) % rows), (0, 0)), "edge")
-    job, *_ = runner.jobs(padded, rows).values()
+    job, *_ = (runner.jobs(padded, rows) or runner.jobs(padded, 1)).values()
     return np.reshape(job(), (len(padded), -1))[: len(frames)]
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from sklearn import config_context
 from sklearn.linear_model import Ridge
 
 from tools.frontier.entries import Job, feeding
@@ -21,8 +22,8 @@ class Reservoir:
 
     def jobs(self, sample: np.ndarray, rows: int) -> dict[str, Job]:
         peer, (weights, bias), feedback = self.peer, self.peer.readout, self.peer.settings["feedback"]
-        if rows > 1 and not feedback:
-            return {"`run`": lambda: [peer.features(sample) @ weights + bias]}
+        if rows > 1:
+            return {} if feedback else {"`run`": lambda: [peer.features(sample) @ weights + bias]}
         drive, (low, high) = np.zeros(1 + bool(feedback)), peer.bounds
         advance = peer.stepper(drive, weights)
 
@@ -54,10 +55,12 @@ class NumpyRbf:
 
         def step(row: np.ndarray) -> float:
             window[0] = row[0]
-            kernel = math.exp(-gamma * float(window.dot(window))) * float(
-                np.exp(slopes.dot(window)).dot(on_kernel)
+            factor = math.exp(-gamma * float(window.dot(window)))
+            output = (
+                factor * float(np.exp(slopes.dot(window)).dot(on_kernel))
+                + float(window.dot(on_window))
+                + bias
             )
-            output = kernel + float(window.dot(on_window)) + bias
             older[:] = newer
             if feedback:
                 window[taps] = feedback * (output := min(max(output, low), high))
@@ -68,8 +71,10 @@ class NumpyRbf:
             factors = np.exp(-gamma * np.einsum("ij,ij->i", windows, windows))
             return factors * (np.exp(kernels, out=kernels) @ on_kernel) + windows @ on_window + bias
 
-        if rows == 1 or feedback:
-            return {f"steps in {self.precision}": feeding(step, sample, 1)}
+        if rows == 1:
+            return {self.precision: feeding(step, sample, 1)}
+        if feedback:
+            return {}
         return {self.precision: feeding(_windowed(block, taps, rows, self.precision), sample, rows)}
 
 
@@ -85,7 +90,8 @@ class ScikitLearn:
         ridge.coef_, ridge.intercept_ = readout[: -len(on_window)], bias
 
         def block(windows: np.ndarray) -> np.ndarray:
-            return ridge.predict(kernel.transform(windows)) + windows @ on_window
+            with config_context(assume_finite=True, skip_parameter_validation=True):
+                return ridge.predict(kernel.transform(windows)) + windows @ on_window
 
         return {"`predict`": feeding(_windowed(block, len(on_window), rows, "float64"), sample, rows)}
 

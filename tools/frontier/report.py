@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from tools.frontier.entries import Entry
+from tools.frontier.entries import Entry, Job, Runner
 from tools.timing import microseconds, print_table
 
 MODES = "one frame a call", "in blocks"
 TARGET = 2.0
 
 _BLOCKS, _STEPPED = (16, 64, 256, 1024, 4096), 256
+_SLOW = 100  # µs per frame. Above it, one round picks the way: more would take most of the run.
 _OUR_COLOURS, _PEER_COLOURS = ("#c1121f", "#f28c28"), ("#1f5fa8", "#2a9d8f", "#7b4fa3", "#6b6b6b", "#8fb339")
 
 
@@ -26,26 +28,32 @@ class Timed(NamedTuple):
 
 
 def timed(entries: Sequence[Entry], rounds: int) -> list[Timed]:
-    """Each entry's ways and block sizes first race each other. The winners then take turns."""
-    jobs, ways = {}, {}
-    for (number, entry), mode in itertools.product(enumerate(entries), MODES):
-        sample = entry.sample[:_STEPPED] if mode == MODES[0] else entry.sample
-        sizes = [1] if mode == MODES[0] else [rows for rows in _BLOCKS if len(sample) % rows == 0][-4:]
-        tried = {
-            name + f", {rows:,}" * (rows > 1): (job, len(sample))
-            for rows in sizes or [len(sample)]
-            for name, job in entry.runner.jobs(sample, rows).items()
-        }
-        times = microseconds(tried, 1)
-        if min(times.values()) < 50:  # the slow ones are steady, and would take most of the time
-            times = microseconds(tried, 1 + rounds // 5)
-        ways[key := f"{number} {mode}"] = min(times, key=times.__getitem__)
-        jobs[key] = tried[ways[key]]
+    """The fastest ways of all the entries take turns. One that cannot run blocks has its steps for both."""
+    jobs, chosen = {}, []
+    for number, entry in enumerate(entries):
+        sizes = [rows for rows in _BLOCKS if len(entry.sample) % rows == 0][-4:]
+        step = _fastest(entry.runner, entry.sample[:_STEPPED], [1], rounds)
+        block = _fastest(entry.runner, entry.sample, sizes, rounds)
+        jobs |= {f"{number} {way}": job for way, job in (step | block).items()}
+        chosen.append((*step, *(block or step)))
     times = microseconds(jobs, rounds)
     return [
-        Timed(entry, *(tuple(each[f"{number} {mode}"] for mode in MODES) for each in (times, ways)))
-        for number, entry in enumerate(entries)
+        Timed(entry, tuple(times[f"{number} {way}"] for way in ways), ways)
+        for number, (entry, ways) in enumerate(zip(entries, chosen, strict=True))
     ]
+
+
+def _fastest(runner: Runner, sample: np.ndarray, sizes: list[int], rounds: int) -> dict[str, tuple[Job, int]]:
+    """The winner among its ways and these block sizes, if it has any."""
+    tried = {
+        way + f" by {rows:,}" * (rows > 1): (job, len(sample))
+        for rows in sizes
+        for way, job in runner.jobs(sample, rows).items()
+    }
+    times = microseconds(tried, 1)
+    if min(times.values(), default=0) < _SLOW:
+        times = microseconds(tried, 1 + rounds // 3)
+    return {way: tried[way] for way in sorted(times, key=times.__getitem__)[:1]}
 
 
 def speed_up(peer: Timed, field: Sequence[Timed], mode: int) -> float | None:
@@ -71,11 +79,8 @@ def print_tables(field: Sequence[Timed], error: str) -> None:
         for each in _ordered([each for each in field if each.entry.league == league]):
             row = [each.entry.name, _figure(each.entry.error)]
             for mode, taken in enumerate(each.times):
-                row += [
-                    _figure(taken),
-                    "" if each.entry.is_ours else _verdict(speed_up(each, field, mode)),
-                ]
-            rows.append([*row, "; ".join(each.ways)])
+                row += [_figure(taken), "" if each.entry.is_ours else _verdict(speed_up(each, field, mode))]
+            rows.append([*row, "; ".join(dict.fromkeys(each.ways))])
         print_table([league or "model", *header], rows)
 
 
