@@ -60,7 +60,7 @@ class Peer:
         middle = slice(first := max(0, (len(target) - _TRIAL_ROWS) // 2), first + _TRIAL_ROWS)
         judge = functools.partial(cls._judge, inputs[middle], target[middle], warm_up)
         suggest = functools.partial(cls._suggest_all, *inputs.shape)
-        found = search(suggest, judge, [*starts, *cls.starts], seconds, trials, fixed or {})
+        found = search(suggest, judge, [*starts, *cls.starts], seconds, trials, fixed)
         peer = cls(found.settings)
         features, wanted = peer._pose(inputs, target)
         weights, biases = _readouts(_sums(features, wanted, _washout(target), len(target)), peer._ridges)

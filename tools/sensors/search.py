@@ -24,8 +24,8 @@ def search(
     judge: Callable[[Settings], tuple[float, Settings]],
     starts: Sequence[Settings],
     seconds: float,
-    trials: int,
-    fixed: Settings,
+    trials: int = 1,
+    fixed: Settings | None = None,
 ) -> Found:
     """`judge` gives the held-out error, and any settings that it chose itself. `starts` are tried first.
 
@@ -47,7 +47,7 @@ def search(
 
     while running or goes_on():
         while len(running) < cores and goes_on():
-            study.enqueue_trial(next(waiting, {}) | fixed)
+            study.enqueue_trial(next(waiting, {}) | (fixed or {}))
             settings = suggest(trial := study.ask())
             running[pool.submit(judge, settings)] = trial, settings
         for future in wait(running, return_when=FIRST_COMPLETED).done:
