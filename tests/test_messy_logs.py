@@ -18,7 +18,6 @@ from streamrk.cli import main
 from streamrk.io.tables import table_of
 from streamrk.model.compose import Chain
 from streamrk.train.columns import find_markers
-from streamrk.train.evaluation import Regression
 from streamrk.train.examples import Examples
 from streamrk.train.sensors import cleaning
 from streamrk.train.sensors.ground import EFFORTS, Ground
@@ -138,12 +137,10 @@ def test_real_impulses_and_long_excursions_are_kept():
     assert cleaning.without_input_spikes(surge, "ab") == (surge, None)
 
 
-def test_a_repeated_lab_value_is_fitted_and_scored_where_it_is_new():
+def test_a_repeated_lab_value_is_fitted_where_it_is_new():
     held = Y[ROWS // 30 * 30]
     known = cleaning.without_repeats(ground(y=held)).examples.known
     assert np.flatnonzero(known).tolist() == list(range(30, 1500, 30))
-    figures = Regression(("y",), held[:, None], Y[:, None] + 0.1).figures()
-    assert figures["new_value_rmse"] == pytest.approx(0.1) and figures["rmse"] > 1
 
 
 def test_a_target_that_really_moves_in_steps_is_fitted_in_every_row():

@@ -1,3 +1,4 @@
+import argparse
 import csv
 import dataclasses
 import io
@@ -8,7 +9,6 @@ import pytest
 from samples import MODELS, blended_model, model_named, plant, random_tape, sensor_model, signal
 
 import streamrk
-from streamrk import cli
 from streamrk.cli import explain
 from streamrk.kernels import Gaussian
 from streamrk.model.moments import explained, moments, moments_in
@@ -95,7 +95,7 @@ def test_the_command_follows_groups_and_held_cells(tmp_path, capsys):
     lines = [f"{'ab'[at % 2]},{second},{first}" for at, (first, second) in enumerate(x)]
     lines[4] = f"a,,{x[4, 0]}"
     (tmp_path / "log.csv").write_text("\n".join(["unit,x1,x0", "c,,1", *lines]) + "\n")
-    parser = cli._Parser()
+    parser = argparse.ArgumentParser()
     explain.register(parser.add_subparsers())
     files = str(tmp_path / "m.msgpack"), str(tmp_path / "log.csv")
     options = parser.parse_args(["explain", *files, "--top", "2", "--group", "unit"])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import blended_model, signal
 
 from streamrk.io.tables import read_table
-from streamrk.train.evaluation import evaluate_tables
+from streamrk.train.table_scores import evaluate_tables
 from tools.sensors import contest, forest, regression, report
 from tools.sensors.__main__ import main
 from tools.sensors.esn import EchoStateNetwork

@@ -4,10 +4,8 @@ import contextlib
 import errno
 import io
 import os
-import shutil
 import stat
 import sys
-import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -59,7 +57,7 @@ def opened(path: Path | None, live: bool = False) -> Iterator[TextIO]:
         yield sys.stdout
         return
     in_place = live or (path.exists() and not path.is_file())
-    with naming(path), _in_place(path) if in_place else _replacing(path) as file:
+    with naming(path), _in_place(path) if in_place else document.replacing(path) as file:
         stream = io.TextIOWrapper(file, encoding="utf-8", newline="", write_through=True)
         yield stream
 
@@ -105,25 +103,3 @@ def _in_place(path: Path) -> Iterator[BinaryIO]:
     finally:
         if is_new and raw.is_untouched:
             path.resolve().unlink()
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    real = path.resolve()
-    draft = real.with_name(document._draft_name(real, uuid.uuid4().hex[:8]))
-    document.remove_drafts(real)
-    try:
-        if real.exists():
-            path.open("ab").close()  # a rename would pass over a write-protected file
-        with draft.open("xb") as file:
-            if real.exists():
-                shutil.copymode(real, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(real)
-    except OSError as error:
-        error.filename = str(path) if error.filename == str(draft) else error.filename
-        raise
-    finally:
-        draft.unlink(missing_ok=True)

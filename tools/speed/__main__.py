@@ -21,7 +21,7 @@ def main() -> None:
         parser.error(f"no part {unknown.pop()!r}")
     for part in options.parts or PARTS:
         if options.here:
-            importlib.import_module(PARTS[part]).tables(options.toy)
+            importlib.import_module(f"tools.speed.{part}").tables(options.toy)
         else:  # in a process of its own, as a part may keep to one core
             print(f"## {part}\n", flush=True)
             command = [sys.executable, "-m", "tools.speed", part, "--here", *["--toy"] * options.toy]

@@ -1,12 +1,9 @@
 """Training time and memory, beside BLAS and scikit-learn.
 
-    python -m tools.training [--toy]
-
 Each figure comes from a new process, which has only the cores stated and no limit on threads. Times are
 of `fit` alone, once compiled. Memory is the whole process's peak, with its imports and data.
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -177,7 +174,7 @@ if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
 else:
     os.environ.update(OMP_NUM_THREADS=str(cores), LOKY_MAX_CPU_COUNT=str(cores))
-from tools import training
+from tools.speed import training
 print(json.dumps(getattr(training, job)(*arguments)))
 """
 
@@ -188,7 +185,7 @@ def in_child(cores: int, job: Callable[..., Any], *arguments: object) -> tuple[A
     environment = {name: value for name, value in os.environ.items() if not name.startswith(limits)}
     command, peak = [sys.executable, "-c", _CHILD, json.dumps([cores, job.__name__, *arguments])], 0
     with psutil.Popen(
-        command, cwd=Path(__file__).parents[1], env=environment, stdout=subprocess.PIPE
+        command, cwd=Path(__file__).parents[2], env=environment, stdout=subprocess.PIPE
     ) as child:
         while child.poll() is None:
             peak = max(peak, child.memory_info().rss)
@@ -225,9 +222,3 @@ def tables(toy: bool) -> None:
         )
     header = ["trainer, choosing its ridge", "frames", "seconds", "test error", "peer, given its ridge"]
     print_table([*header, "seconds", "test error"], in_child(1, others, toy)[0])
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--toy", action="store_true", help="tiny sizes, to check that it runs")
-    tables(parser.parse_args().toy)

@@ -1,12 +1,11 @@
-"""The command line beside pandas, and beside the start of numba: python -m tools.commands [--toy | --scale]
+"""The command line beside pandas, and beside the start of numba.
 
 Every figure is the wall time of whole processes, which take turns, and the least of the rounds.
 """
 
-import argparse
 import contextlib
+import dataclasses
 import functools
-import os
 import subprocess
 import sys
 import tempfile
@@ -16,11 +15,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import psutil
 
-import streamrk
-from streamrk.kernels import Gaussian
-from streamrk.model.tapes import Tape
+from streamrk.model.inputs import default_names
+from tools.speed import models
 from tools.timing import print_table, use_one_core
 
 STREAMRK = [sys.executable, "-m", "streamrk"]
@@ -29,16 +26,8 @@ WITH_PANDAS = "import sys, pandas, streamrk; streamrk.load(sys.argv[1]).predict(
 Command = list[str | Path]
 
 
-def save_model(path: Path, cells: int, channels: int, outputs: int) -> Path:
-    """Its numbers are random, as the speed does not depend on them."""
-    random = np.random.default_rng(0)
-    frames, weights = random.normal(size=(cells, channels)), random.normal(size=(cells, outputs))
-    kernel, runs = Gaussian(0.5 / channels**0.5, 0.9), np.arange(0, cells, 32)
-    tape = Tape(kernel, frames, runs, 1, "float32", np.zeros(outputs), weights)
-    inputs, targets = (
-        tuple(f"{kind}{n}" for n in range(count)) for kind, count in (("u", channels), ("y", outputs))
-    )
-    streamrk.Model((tape,), inputs, targets, period=1.0).save(path)
+def save_model(path: Path, cells: int, channels: int) -> Path:
+    dataclasses.replace(models.tape(cells, channels, "float32"), period=1.0).save(path)
     return path
 
 
@@ -49,7 +38,7 @@ def save_table(path: Path, rows: int, channels: int, dated: bool = False, groups
             ticks, units = np.divmod(np.arange(start, min(start + 250_000, rows)), groups)
             times = pl.Series((1_700_000_000 + ticks) * 1000).cast(pl.Datetime("ms")) if dated else ticks
             columns = {"time": times} | ({"unit": units} if groups > 1 else {})
-            for name in [*(f"u{n}" for n in range(channels)), "y0"]:
+            for name in [*default_names(channels), "y0"]:
                 columns[name] = random.normal(size=len(ticks)).round(5)
             pl.DataFrame(columns).write_csv(file, include_header=not start, datetime_format="%F %T")
     return path
@@ -107,12 +96,13 @@ def least(jobs: list[Callable[[], float]], rounds: int) -> list[float]:
 
 
 def tables(toy: bool) -> None:
+    use_one_core()
     rows = 1000 if toy else 1_000_000
-    shapes = [(2048, 1, 1, False), (256, 4, 1, True), (4096, 16, 4, False)]
+    shapes = [(2048, 1, False), (256, 4, True), (4096, 8, False)]
     with tempfile.TemporaryDirectory() as name:
         folder, lines = Path(name), []
-        for cells, channels, outputs, dated in shapes[: 1 if toy else None]:
-            model = save_model(folder / "model.msgpack", cells, channels, outputs)
+        for cells, channels, dated in shapes[: 1 if toy else None]:
+            model = save_model(folder / "model.msgpack", cells, channels)
             table = save_table(folder / "long.csv", rows, channels, dated)
             small = save_table(folder / "small.csv", 100 if toy else 2000, channels, dated)
             per_row = round_trip(model, small)  # this also compiles
@@ -122,7 +112,7 @@ def tables(toy: bool) -> None:
                 functools.partial(to_the_end, [*STREAMRK, "run", model, "-"], table),
             ]
             peer, *ours = least(jobs, 1 if toy or channels > 4 else 2)
-            shape = f"{cells:,} cells, {channels} in, {outputs} out, {'dates' if dated else 'seconds'}"
+            shape = f"{cells:,} × {channels}, {'dates' if dated else 'seconds'}"
             lines.append(
                 [
                     shape,
@@ -147,54 +137,3 @@ def tables(toy: bool) -> None:
         print(f'Seconds to the first output, beside {peer:.2f} for `python -c "import numba"`.\n')
         lines = [[name, f"{each:.2f} ({each / peer:.2f}×)"] for name, each in zip(starts, ours, strict=True)]
         print_table(["command", "seconds"], lines)
-
-
-def cost(command: Command, piped: Path | None = None) -> str:
-    """CPU time and peak memory, which are looked at every 10 ms."""
-    seconds = peak = 0.0
-    with started([*STREAMRK, *command], piped) as process, contextlib.suppress(psutil.NoSuchProcess):
-        watched = psutil.Process(process.pid)
-        while process.poll() is None:
-            seconds, peak = sum(watched.cpu_times()[:2]), max(peak, watched.memory_info().rss)
-            time.sleep(0.01)
-    return f"{seconds:.1f} s, {peak / 1e6:.0f} MB"
-
-
-def scale() -> None:
-    counts, lines = (1_000_000, 10_000_000), {}
-    with tempfile.TemporaryDirectory() as name:
-        model = save_model(Path(name, "model.msgpack"), 256, 2, 1)
-        for rows in counts:
-            for groups in 1, 1000:
-                table, grouped = (
-                    save_table(Path(name, "long.csv"), rows, 2, groups=groups),
-                    ["--group", "unit"] * (groups > 1),
-                )
-                for command, *options in ["run", "-o", os.devnull], ["eval"]:
-                    for source, piped in (table, None), ("-", table):
-                        title = f"`{command}` on a {'pipe' if piped else 'file'}" + ", 1,000 groups" * (
-                            groups > 1
-                        )
-                        lines.setdefault(title, [title]).append(
-                            cost([command, model, source, *options, *grouped], piped)
-                        )
-    print("CPU time and peak resident memory, with 256 cells and two inputs.\n")
-    print_table(["command", *(f"{rows:,} rows" for rows in counts)], list(lines.values()))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--toy", action="store_true", help="tiny sizes, to check that it runs")
-    parser.add_argument(
-        "--scale", action="store_true", help="instead, time and memory on 1 and 10 million rows"
-    )
-    options = parser.parse_args()
-    use_one_core()
-    if options.scale:
-        scale()
-    else:
-        tables(options.toy)
-
-
-if __name__ == "__main__":
-    main()
