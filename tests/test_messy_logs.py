@@ -166,4 +166,5 @@ def test_the_guide_s_commands_work(tmp_path, monkeypatch, capsys):
     shown = re.search(r"```text\n(.*?)held-out", guide, re.DOTALL)[1]
     assert shown in results["train"].err
     assert json.loads(results["eval"].out)["targets"]["purity"]["nrmse"] < 0.25
+    assert [line[-1] for line in results["run"].out.splitlines()[400:404]] == list("0110")  # held
     assert results["run"].out.count("\n") == Path("february.csv").read_text("utf-8").count("\n")

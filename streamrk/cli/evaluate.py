@@ -88,6 +88,6 @@ def _score_tables(model: Model, options: argparse.Namespace) -> Any:
 
     # A cluster's workers need not see these files, so they are sent whole tables.
     read: Any = read_table if options.scheduler else TableFile
-    tables = [read(path, missing=options.missing) for path in options.data]
+    tables = [read(path, missing=[*model.missing, *options.missing]) for path in options.data]
     group = group_column(model, tables[0].names, options.group)
     return evaluate_tables(model, tables, group, options.warm_up, options.ignore_time)

@@ -35,7 +35,7 @@ def explain(options: argparse.Namespace) -> None:
     """Give the training rows that weigh most in each prediction."""
     check_outputs([sys.stdout], [options.model, options.input])
     model = explained(load(options.model), options.top, options.of)
-    tables = TableFile(options.input, missing=options.missing)
+    tables = TableFile(options.input, missing=[*model.missing, *options.missing])
     group = group_column(model, tables.names, options.group)
     writer = RowWriter(sys.stdout, options.format)
     for result in predict_tables(model, tables, group, options.ignore_time):

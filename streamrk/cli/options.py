@@ -88,7 +88,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> Any:
         action="append",
         default=[],
         metavar="MARK",
-        help="a cell that means no value, such as -200",
+        help="a cell that means no value, such as -200; a model remembers those of its training",
     )
     group.add_argument(
         "--ignore-time", action="store_true", help="treat each row as one step, whatever the time column says"

@@ -132,10 +132,10 @@ def _run_table(model: Model, options: argparse.Namespace, checkpoint: Checkpoint
     if is_pipe:
         predictor([model.group])  # compile before the first row arrives
         batches = arrivals(cast(io.BufferedReader, sys.stdin.buffer))
-        reader = PipeReader(options.missing, model.inputs, log.warning)
+        reader = PipeReader([*model.missing, *options.missing], model.inputs, log.warning)
         job = PipeJob(batches, reader, predictor, options.probabilities, options.live)
     else:
-        tables = TableFile(options.input, missing=options.missing)
+        tables = TableFile(options.input, missing=[*model.missing, *options.missing])
         job = FileJob(tables, predictor(tables.names, tables), options.probabilities)
     format: Any = "jsonl" if shared.output_format(options) == "jsonl" else "csv"
     if checkpoint:

@@ -231,9 +231,9 @@ def _from_tables(options: argparse.Namespace, settings: dict[str, Any], folder: 
 
     if options.adapt or options.timit or options.tier:
         raise ValueError("--adapt, --timit and --tier are for audio, and DATA is tables")
-    # The tables are let go before the search begins.
+    tables, missing = _read_tables(options)
     data = table_data(
-        _read_tables(options),
+        tables,
         options.target,
         options.inputs,
         options.group or "",
@@ -242,21 +242,27 @@ def _from_tables(options: argparse.Namespace, settings: dict[str, Any], folder: 
         options.horizon,
         options.exclude,
     )
-    return fit_tables(data, options.method, options.effort, options.seed, folder, settings, not options.as_is)
+    del tables  # they take several times the memory of their numbers
+    model = fit_tables(
+        data, options.method, options.effort, options.seed, folder, settings, not options.as_is
+    )
+    return dataclasses.replace(model, missing=tuple(missing))
 
 
-def _read_tables(options: argparse.Namespace) -> list[Table]:
+def _read_tables(options: argparse.Namespace) -> tuple[list[Table], list[str]]:
+    """And the markers of no value that they were read with."""
     from streamrk.train.columns import find_markers
 
     tables = [read_table(path, missing=options.missing) for path in options.data]
     if options.as_is or not (markers := find_markers(tables)):
-        return tables
+        return tables, options.missing
     spelled = " ".join(f"--missing={marker}" for marker in markers)
     if not all(path.is_file() for path in options.data):
         raise ValueError(f"{', '.join(markers)} seems to mean no value: give {spelled}, or --as-is")
-    log.warning("%s is read as no value: give %s to run and eval too", " or ".join(markers), spelled)
+    log.warning("%s is read as no value, here and wherever the model is run", " or ".join(markers))
     tables.clear()
-    return [read_table(path, missing=[*options.missing, *markers]) for path in options.data]
+    markers += options.missing
+    return [read_table(path, missing=markers) for path in options.data], markers
 
 
 def _from_audio(options: argparse.Namespace, settings: dict[str, Any], folder: Path) -> Model:

@@ -50,10 +50,12 @@ NAMES = {cls: name for name, cls in KINDS.items()}
 _MAX_DEPTH = 32
 # Version 1 lacks these fields, and their defaults keep its meaning.
 _SINCE_VERSION_2 = {"origins", "horizon", "watch", "errors", "extras"}
+_UNLESS_EMPTY = {"missing"}  # so that a model from before these fields keeps its checksum
 
 
 def encode_fields(value: Checked) -> dict[str, Any]:
-    return {name: _encode(getattr(value, name)) for name in field_types(type(value))}
+    names = [name for name in field_types(type(value)) if name not in _UNLESS_EMPTY or getattr(value, name)]
+    return {name: _encode(getattr(value, name)) for name in names}
 
 
 def _encode(value: Any) -> Any:
@@ -63,7 +65,9 @@ def _encode(value: Any) -> Any:
 
 
 def decode_fields(cls: Any, fields: dict[str, Any], depth: int = 0) -> Any:
-    defaulted = {field.name for field in dataclasses.fields(cls) if field.kw_only} & _SINCE_VERSION_2
+    defaulted = {field.name for field in dataclasses.fields(cls) if field.kw_only} & (
+        _SINCE_VERSION_2 | _UNLESS_EMPTY
+    )
     require(fields.keys() | defaulted == field_types(cls).keys(), f"its {cls.__name__} has the wrong fields")
     return cls(**{name: _decode(value, depth + 1) for name, value in fields.items()})
 

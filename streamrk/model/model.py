@@ -49,6 +49,7 @@ class Model(Checked):
     # Evenly spaced quantiles, from 0 to 1, of each target's absolute error on held-out rows.
     errors: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     extras: tuple[str, ...] = ()  # the outputs that `monitored` adds
+    missing: tuple[str, ...] = ()  # the cells that meant no value in its training tables
 
     def __post_init__(self) -> None:
         super().__post_init__()

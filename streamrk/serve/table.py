@@ -28,7 +28,7 @@ def predict(
     ignore_time: bool = False,
     warm_up: int = 0,
 ) -> dict[str, Any]:
-    table = read_table(NAME, missing=missing)
+    table = read_table(NAME, missing=[*model.missing, *missing])
     require(len(table), "the table has no rows")
     require(len(table) <= most_rows, f"a table may have at most {most_rows} rows: use streamrk run")
     group = group_column(model, table.names, group)
