@@ -51,7 +51,7 @@ def ground(x=X, y=Y):
         ("SAMPLE ID", OTHER, "an id"),
         ("fitted_late", np.where(ROWS > 1000, OTHER, np.nan), "absent from most of the log"),
         ("broke_early", np.where(ROWS < 300, OTHER, np.nan), "absent from most of the log"),
-        ("remark", [f"note {row}" for row in ROWS], "no numbers"),
+        ("remark", [f"note {row}" for row in ROWS], "neither numbers nor a few states"),
     ],
 )
 def test_a_column_that_would_mislead_is_left_out_and_named(name, values, reason, caplog):
@@ -104,6 +104,21 @@ def test_a_customary_marker_is_found(marker, every):
 )
 def test_a_real_extreme_is_no_marker(values):
     assert find_markers([log(heat=values)]) == []
+
+
+def test_a_status_column_is_an_input_in_files_and_on_a_pipe(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    is_on = ROWS // 70 % 2
+    pump = np.where(ROWS % 70 == 9, "", np.where(is_on, np.where(ROWS % 3, "ON", "On"), "off"))
+    pd.DataFrame({"Pump": pump, "flow": X[:, 0], "y": X[:, 0] + 5 * is_on}).to_csv("log.csv", index=False)
+    assert (
+        main(shlex.split("train log.csv --kernel linear --spectral-radius 0 --budget 200 -o m.msgpack")) == 0
+    )
+    assert "Pump = off, Pump = on, flow -> y" in capsys.readouterr().err
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("log.csv").read_bytes())))
+    for source in "log.csv", "-":
+        assert main(["run", "m.msgpack", source]) == 0
+        assert_allclose(pd.read_csv(io.StringIO(capsys.readouterr().out)).y, X[:, 0] + 5 * is_on, atol=0.01)
 
 
 def test_rows_in_an_outage_are_not_fitted():

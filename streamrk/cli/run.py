@@ -18,6 +18,7 @@ from streamrk.io.outputs import check_outputs, opened
 from streamrk.io.predictions import Predictor, group_column, sizes_of
 from streamrk.io.results import ROW_FORMATS
 from streamrk.io.rows import RowWriter
+from streamrk.io.states import numeric_inputs
 from streamrk.io.tables import TableFile
 from streamrk.io.tables.files import is_plain
 from streamrk.io.tables.pipe import PipeReader, arrivals
@@ -132,7 +133,7 @@ def _run_table(model: Model, options: argparse.Namespace, checkpoint: Checkpoint
     if is_pipe:
         predictor([model.group])  # compile before the first row arrives
         batches = arrivals(cast(io.BufferedReader, sys.stdin.buffer))
-        reader = PipeReader([*model.missing, *options.missing], model.inputs, log.warning)
+        reader = PipeReader([*model.missing, *options.missing], numeric_inputs(model.inputs), log.warning)
         job = PipeJob(batches, reader, predictor, options.probabilities, options.live)
     else:
         tables = TableFile(options.input, missing=[*model.missing, *options.missing])

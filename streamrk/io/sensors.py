@@ -8,6 +8,7 @@ import numpy as np
 
 from streamrk.engine.jit import compiled, inlined
 from streamrk.engine.stage import members
+from streamrk.io.states import input_frames
 from streamrk.io.tables import Table
 from streamrk.io.tables.times import DAY
 from streamrk.model.streams import MAX_STREAMS
@@ -143,7 +144,7 @@ class Sequencer:
         )
 
     def read(self, table: Table) -> Rows:
-        frames, groups = table.numbers(self._inputs), _group_numbers(table, self._group, self._numbers)
+        frames, groups = input_frames(table, self._inputs), _group_numbers(table, self._group, self._numbers)
         if len(self._numbers) > len(self._tracks.time):
             both = zip(self._tracks, _Tracks.new(len(self._numbers), len(self._inputs)), strict=True)
             self._tracks = _Tracks(*map(np.concatenate, both))

@@ -2,11 +2,13 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 
 import numpy as np
 
+from streamrk.io.states import EQUALS, input_frames, state_of
 from streamrk.io.tables import Table
 
 log = logging.getLogger("streamrk")
@@ -18,6 +20,7 @@ _FEWEST_RISES = 50  # with fewer, a sensor may rise all along by chance
 _SAMPLE = 1_000_000
 _FEWEST_LEVELS = 10  # of a column in which a marker can stand out
 _FEWEST_RESULTS, _MOST_FRESH = 24, 0.25  # of a repeated lab value, and their share of the rows
+_MOST_STATES, _ROWS_OF_A_STATE = 12, 10
 _RAILS = 32_767, 32_768, 65_535
 
 
@@ -27,10 +30,10 @@ def default_inputs(tables: Sequence[Table], names: Sequence[str], measured: np.n
     for name in names:
         if name in first.time_columns:
             flaw = "time or an index"
-        elif not first.is_numeric(name):
-            flaw = "no numbers"
+        elif not (channels := channels_of(tables, name)):
+            flaw = "neither numbers nor a few states"
         else:
-            parts = [table.numbers([name])[:, 0] for table in tables]
+            parts = [input_frames(table, channels[:1])[:, 0] for table in tables]
             values = np.concatenate(parts)
             flaw = _flaw(name, parts, values, measured)
             if not flaw and (original := originals.setdefault(sha256(values.data).digest(), name)) != name:
@@ -41,6 +44,20 @@ def default_inputs(tables: Sequence[Table], names: Sequence[str], measured: np.n
     if flawed:
         log.info("not inputs: %s", "; ".join(f"{', '.join(each)} ({why})" for why, each in flawed.items()))
     return inputs
+
+
+def channels_of(tables: Sequence[Table], name: str) -> list[str]:
+    """The inputs that a column gives: itself, one for each of its states, or none."""
+    if tables[0].is_numeric(name):
+        return [name]
+    counts = Counter[str]()
+    for table in tables:
+        for cell, count in Counter(filter(None, table.text(name))).items():
+            counts[state_of(cell)] += count
+    states = sorted(state for state, count in counts.items() if count >= _ROWS_OF_A_STATE)
+    if not 2 <= len(states) <= _MOST_STATES or sum(map(counts.__getitem__, states)) < 0.9 * counts.total():
+        return []
+    return [name + EQUALS + state for state in states]
 
 
 def is_filled(table: Table, name: str) -> np.ndarray:

@@ -13,7 +13,7 @@ from streamrk.io.sensors import Sequencer, check_period, sampling_period
 from streamrk.io.tables import Table
 from streamrk.model.model import Model
 from streamrk.model.rebuild import renumbered
-from streamrk.train.columns import default_inputs, is_filled
+from streamrk.train.columns import channels_of, default_inputs, is_filled
 from streamrk.train.examples import FEWEST_FRAMES
 
 log = logging.getLogger("streamrk")
@@ -100,6 +100,7 @@ def table_data(
             name for name in targets if name not in (*inputs, *exclude) and first.is_numeric(name)
         )
     require(inputs, f"{first.source} has no numeric column left to use as an input")
+    columns, inputs = inputs, tuple(each for name in inputs for each in channels_of(tables, name) or [name])
     classify = classify or not all(any(table.is_numeric(name) for table in tables) for name in targets)
     require(not classify or len(targets) == 1, "a classifier has one target column")
 
@@ -114,7 +115,7 @@ def table_data(
                 len(set(wanted)) <= MAX_CLASSES,
                 f"{targets[0]!r} has more than {MAX_CLASSES} different values: is it a class?",
             )
-        holes = _holes(table, inputs)
+        holes = _holes(table, columns)
         for piece in Sequencer(inputs, group, own_period).pieces(table):
             X.append(piece.frames)
             y.append(_ahead(wanted[piece.rows], horizon))

@@ -1,0 +1,32 @@
+"""A text column of a few states as inputs: "pump = on" is 1 in the rows where the column pump says On."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamrk.io.tables import Table
+
+EQUALS = " = "
+
+
+def numeric_inputs(inputs: Sequence[str]) -> list[str]:
+    return [name for name in inputs if EQUALS not in name]
+
+
+def input_frames(table: Table, inputs: Sequence[str]) -> np.ndarray:
+    """As `Table.numbers`, where a name may be a column's state."""
+    states = [name for name in inputs if EQUALS in name and name not in table.names]
+    if not states:
+        return table.numbers(inputs)
+    frames, is_state = np.empty((len(table), len(inputs))), np.array([name in states for name in inputs])
+    frames[:, ~is_state] = table.numbers([name for name in inputs if name not in states])
+    for at in np.flatnonzero(is_state).tolist():
+        column, _, state = inputs[at].rpartition(EQUALS)
+        cells = table.text(column)
+        values = {cell: float(state_of(cell) == state) if cell else np.nan for cell in set(cells)}
+        frames[:, at] = np.fromiter(map(values.__getitem__, cells), float, len(cells))
+    return frames
+
+
+def state_of(cell: str) -> str:
+    return " ".join(cell.casefold().replace("=", " ").split())
