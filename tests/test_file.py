@@ -18,7 +18,7 @@ from samples import model_named
 
 import streamrk
 from streamrk import Model
-from streamrk.engine.stage import field_types
+from streamrk.engine.checks import field_types
 from streamrk.model import codec
 
 GOLDEN = Path(__file__).parent / "golden"

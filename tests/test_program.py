@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import KERNELS, MODELS, model_named, random_filters, random_tape, sensor_model, signal
 
 from streamrk.engine import threads
-from streamrk.engine.stage import arrays
+from streamrk.engine.state import arrays
 from streamrk.frontend.context import Delta
 from streamrk.frontend.filters import Smooth
 from streamrk.frontend.scaling import Scale

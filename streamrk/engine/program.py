@@ -10,7 +10,8 @@ import numpy as np
 
 from streamrk.engine import denormals, native
 from streamrk.engine.jit import Function, entry_point, inlined
-from streamrk.engine.stage import RefusedFrame, Stage, State, arrays, mapped
+from streamrk.engine.stage import Stage
+from streamrk.engine.state import RefusedFrame, State, arrays, mapped
 from streamrk.engine.threads import PerThread
 
 _ONE_STREAM = np.zeros(0, np.int64)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrk.engine import integers, matmul, simd, tape
+from streamrk.engine import integers, matmul, scan, simd
 from streamrk.engine.jit import Function, inlined
 from streamrk.engine.program import DONE, Loop, slot_of
 from streamrk.engine.readout import TILE
@@ -21,7 +21,7 @@ def loop(
     formula: Function,
     projections: np.ndarray,
     projection_biases: np.ndarray,
-    cells: list[tape.Cells],
+    cells: list[scan.Cells],
     readouts: np.ndarray,
     biases: np.ndarray,
     strides: np.ndarray,
@@ -50,7 +50,7 @@ def loop(
 def _new_scratch(width: int, channels: int, dtype: Any) -> tuple[Any, ...]:
     summed, projected = (simd.aligned((_ROWS, each), dtype) for each in (width, channels))
     pairs = integers.new_pairs(_ROWS, max(width, channels, TILE))
-    return summed, projected, pairs, np.zeros(_ROWS, np.int64), tape.new_scratch(_ROWS, dtype)
+    return summed, projected, pairs, np.zeros(_ROWS, np.int64), scan.new_scratch(_ROWS, dtype)
 
 
 @inlined
@@ -94,14 +94,14 @@ def _advance(
             product(summed, rows, projections[layer], projected, False, pairs)
             for row in range(rows):
                 _normalise(projected, row, projection_biases, layer, channels)
-                line = phases[layer] + tape.phase_of(ages[row], phases[layer + 1] - phases[layer])
+                line = phases[layer] + scan.phase_of(ages[row], phases[layer + 1] - phases[layer])
                 scratch.lines[row] = line + slot_of(slots, first + row) * phases[-1]
                 for column in range(width):
                     summed[row, column] += biases[layer, column]
-            cells = tape.Cells(panels[layer], carries, norms[layer])
+            cells = scan.Cells(panels[layer], carries, norms[layer])
             for tile in range(len(cells.panels)):
                 product(projected, rows, cells.panels[tile], scratch.values, False, pairs)
-                tape.scan(formula, 0.0, cells, tile, carried[0], scratch, rows, False)
+                scan.scan(formula, 0.0, cells, tile, carried[0], scratch, rows, False)
                 product(scratch.values, rows, readouts[layer, tile], summed, True, pairs)
         for row in range(rows):
             for column in range(width):

@@ -1,97 +1,18 @@
 """What every link of a model is: immutable, checked parameters and a small explicit state."""
 
-import contextlib
 import dataclasses
-import functools
 import math
-import numbers
-import typing
-from collections.abc import Callable, Iterator
-from typing import Annotated, Any, ClassVar
+from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
-Floats = Annotated[np.ndarray, "f"]
-Integers = Annotated[np.ndarray, "i"]
-State = Any  # arrays in nested tuples, changed in place
+from streamrk.engine.checks import Checked
+from streamrk.engine.state import State, one_by_one
 
 MAX_WIDTH = 1 << 16  # channels into or out of a stage
 MAX_FRAMES = 1 << 12  # a stride, window or delay
 LARGEST_INPUT = 1e30
-
-
-def require(condition: object, problem: str) -> None:
-    if not condition:
-        raise ValueError(problem)
-
-
-class RefusedFrame(ValueError):
-    """A frame would set the state diverging, or overflow it."""
-
-    def __init__(self, frame: int, cause: str) -> None:
-        super().__init__(frame, cause)
-        self.frame, self.cause = frame, cause
-
-    def __str__(self) -> str:
-        return f"frame {self.frame} of this block is too large: {self.cause}"
-
-
-@contextlib.contextmanager
-def refusals_at(rows: Any) -> Iterator[None]:
-    """For work on these rows of a block, so that a refusal counts its frame in the whole block."""
-    try:
-        yield
-    except RefusedFrame as error:
-        raise RefusedFrame(int(rows[min(error.frame, len(rows) - 1)]), error.cause) from None
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Checked:
-    """A dataclass whose fields have their declared types, and are finite and read-only."""
-
-    def __post_init__(self) -> None:
-        for name, kind in field_types(type(self)).items():
-            object.__setattr__(
-                self, name, _checked(f"{type(self).__name__}.{name}", getattr(self, name), kind)
-            )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Cached packings and compiled code belong to one process.
-        return functools.partial(
-            type(self), **{name: getattr(self, name) for name in field_types(type(self))}
-        ), ()
-
-
-def _field_types(cls: Any) -> dict[str, Any]:
-    hints = typing.get_type_hints(cls, include_extras=True)
-    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
-
-
-field_types: Callable[[Any], dict[str, Any]] = functools.cache(_field_types)
-
-
-def _checked(name: str, value: Any, kind: Any) -> Any:
-    if kind in (Floats, Integers):
-        family = kind.__metadata__[0]
-        require(isinstance(value, np.ndarray) and value.dtype.kind == family, f"{name} has the wrong type")
-        require(np.isfinite(value).all(), f"{name} is not finite")
-        value = value.astype(
-            np.int64 if family == "i" else np.float32 if value.itemsize == 4 else np.float64, order="C"
-        )
-        value.flags.writeable = False
-        return value
-    if typing.get_origin(kind) is tuple:
-        require(isinstance(value, tuple | list), f"{name} must be a sequence")
-        return tuple(_checked(name, item, typing.get_args(kind)[0]) for item in value)
-    if kind in (int, float):
-        numeric: Any = numbers.Integral if kind is int else numbers.Real
-        require(
-            isinstance(value, numeric) and abs(value) < 1e300,
-            f"{name} must be a finite {kind.__name__}, not {value!r:.40}",
-        )
-        return kind(value)
-    require(isinstance(value, kind), f"{name} has the wrong type")
-    return value
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -166,50 +87,3 @@ class Stage(Checked):
         """One whole sequence, from a fresh state."""
         self.outputs(frames.shape[1])
         return self.finish(self.start(frames.shape[1]), np.ascontiguousarray(frames, np.float64))
-
-
-def counter() -> np.ndarray:
-    """Stages derive every position from a count of what they have seen, so none can overrun a buffer."""
-    return np.zeros(1, np.int64)
-
-
-def arrays(state: State) -> list[np.ndarray]:
-    return [state] if isinstance(state, np.ndarray) else [array for part in state for array in arrays(part)]
-
-
-def mapped(change: Callable[[np.ndarray], np.ndarray], state: State) -> State:
-    """A state of the same form, with each array changed."""
-    if isinstance(state, np.ndarray):
-        return change(state)
-    return getattr(state, "_make", tuple)([mapped(change, part) for part in state])
-
-
-def overwrite(state: State, source: State) -> None:
-    for array, new in zip(arrays(state), arrays(source), strict=True):
-        array[...] = new
-
-
-def state_of(states: State, slot: int) -> State:
-    """A view of one stream's state."""
-    return mapped(lambda array: array[slot], states)
-
-
-def members(numbers: np.ndarray) -> list[np.ndarray]:
-    """For each different number, in rising order, the places where it stands."""
-    order = np.argsort(numbers, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(order) else []
-
-
-def one_by_one(
-    call: Callable[..., np.ndarray], states: State, slots: np.ndarray, *blocks: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Call a stage's method on each stream in turn. Gives the rows that come out, after each one's slot."""
-    places, outputs = members(slots), []
-    for rows in places:
-        with refusals_at(rows):
-            outputs.append(call(state_of(states, slots[rows[0]]), *(block[rows] for block in blocks)))
-    if not places:
-        return slots, blocks[0]
-    if (counts := list(map(len, outputs))) == list(map(len, places)):
-        return slots, np.concatenate(outputs)[np.argsort(np.concatenate(places))]
-    return np.repeat([slots[rows[0]] for rows in places], counts), np.concatenate(outputs)

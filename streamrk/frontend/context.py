@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from streamrk.engine.checks import require
 from streamrk.engine.jit import compiled, inlined
 from streamrk.engine.program import DONE, Compiled, Loop, slot_of
-from streamrk.engine.stage import MAX_FRAMES, Stage, State, counter, require
+from streamrk.engine.stage import MAX_FRAMES, Stage
+from streamrk.engine.state import State, counter
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from streamrk.engine.checks import Floats, require
 from streamrk.engine.jit import REORDERED, inlined
 from streamrk.engine.program import DONE, Compiled, Loop, slot_of
-from streamrk.engine.stage import Floats, State, require
+from streamrk.engine.state import State
 
 UNCLIPPED = 1e200  # a limit that nothing reaches
 

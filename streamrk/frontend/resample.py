@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamrk.engine import matmul, simd
+from streamrk.engine.checks import require
 from streamrk.engine.jit import compiled
-from streamrk.engine.stage import Stage, State, counter, require
+from streamrk.engine.stage import Stage
+from streamrk.engine.state import State, counter
 
 LOWEST_RATE, HIGHEST_RATE = 1_000, 768_000
 _REACH = 32  # periods of the lower rate on each side: 2 ms at 16 kHz

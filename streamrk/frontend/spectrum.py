@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamrk.engine.checks import Floats, require
 from streamrk.engine.jit import REORDERED, compiled
-from streamrk.engine.stage import MAX_WIDTH, Floats, Stage, State, counter, require
+from streamrk.engine.stage import MAX_WIDTH, Stage
+from streamrk.engine.state import State, counter
 
 _FRAMES_AT_ONCE = 64  # their spectra stay in cache
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrk.engine.stage import members
+from streamrk.engine.state import members
 from streamrk.io.rows import probability_columns
 from streamrk.io.sensors import Rows, Sequencer, group_sizes
 from streamrk.io.tables import Table, TableFile

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrk.engine.jit import compiled, inlined
-from streamrk.engine.stage import members
+from streamrk.engine.state import members
 from streamrk.io.states import input_frames
 from streamrk.io.tables import Table
 from streamrk.io.tables.times import DAY

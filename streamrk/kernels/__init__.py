@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from streamrk.engine.stage import require
-from streamrk.engine.tape import Recursion
+from streamrk.engine.checks import require
+from streamrk.engine.scan import Recursion
 from streamrk.kernels import formulas
 from streamrk.kernels.base import Kernel
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine import readout, tape
+from streamrk.engine import readout, scan, tape
+from streamrk.engine.checks import Checked, require
 from streamrk.engine.jit import Function
-from streamrk.engine.stage import Checked, require
 
 LARGEST_VALUE = 1e18  # of a norm or a kernel value: its square is finite in float32
 
@@ -41,8 +41,8 @@ class Kernel(Checked):
         return hash(dataclasses.astuple(self))
 
     @property
-    def recursion(self) -> tape.Recursion:
-        return tape.Recursion(self.input_scale**2, self.spectral_radius**2, 0.0)
+    def recursion(self) -> scan.Recursion:
+        return scan.Recursion(self.input_scale**2, self.spectral_radius**2, 0.0)
 
     @property
     def growth(self) -> tuple[float, int]:
@@ -82,7 +82,7 @@ class Kernel(Checked):
 
     def norms(self, frames: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """yy along a tape. Raises if the recursion diverges on it."""
-        norms = tape.tape_norms(type(self).formula, self.recursion, frames, starts)
+        norms = scan.tape_norms(type(self).formula, self.recursion, frames, starts)
         require(np.all(norms <= self.largest_norm), self.divergence)
         return norms
 
@@ -126,7 +126,7 @@ class Kernel(Checked):
         if ceiling is None:
             loudest = self.recursion.gain * np.einsum("ij,ij->i", frames, frames).max()
             ceiling = max(self.ceiling(loudest), norms.max() * (1 + 1e-9))
-        cells = tape.pack(self.recursion, frames, starts, norms, precision)
+        cells = scan.pack(self.recursion, frames, starts, norms, precision)
         # No frame is refused if the loudest keeps a norm below the ceiling there.
         factor, power = self.growth
         room = max(0.999 * ceiling - self.recursion.carry * factor * ceiling**power, 0.0)

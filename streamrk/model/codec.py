@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from streamrk.engine.stage import Checked, field_types, require
+from streamrk.engine.checks import Checked, field_types, require
 from streamrk.frontend.affine import Affine
 from streamrk.frontend.context import Delta, Extend, Skip, Window
 from streamrk.frontend.filters import Filters, Smooth

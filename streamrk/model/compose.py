@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from streamrk.engine.checks import require
 from streamrk.engine.jit import inlined
 from streamrk.engine.program import DONE, Buffer, Call, Compiled, Loop, first_beyond
-from streamrk.engine.stage import MAX_WIDTH, RefusedFrame, Stage, State, require
+from streamrk.engine.stage import MAX_WIDTH, Stage
+from streamrk.engine.state import RefusedFrame, State
 
 # No check of a file can foresee every overflow, and NaN would go on for ever.
 OVERFLOW = "the model's output for it overflows, so the model or the stream's state is unusable"

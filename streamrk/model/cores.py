@@ -7,7 +7,8 @@ import numpy as np
 
 from streamrk.engine import simd, threads
 from streamrk.engine.program import Program
-from streamrk.engine.stage import Stage, State, mapped, overwrite, refusals_at
+from streamrk.engine.stage import Stage
+from streamrk.engine.state import State, mapped, overwrite, refusals_at
 from streamrk.model.compose import Branches, Chain, Fused, checked
 
 _VALUES_AT_ONCE = 1 << 22  # between the stages, so that memory stays level

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrk.engine.checks import Checked, field_types, require
 from streamrk.engine.readout import TILE
-from streamrk.engine.stage import MAX_FRAMES, Checked, Stage, field_types, require
+from streamrk.engine.stage import MAX_FRAMES, Stage
 from streamrk.frontend.context import Extend
 from streamrk.frontend.spectrum import Spectrum
 from streamrk.model.compose import Branches, Chain

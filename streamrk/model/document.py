@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import msgpack
 import numpy as np
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 
 VERSION = 2
 MAX_FILE_BYTES, TOO_LARGE = 1 << 31, "it is over the limit of 2 GiB"

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamrk.engine import feedback
+from streamrk.engine.checks import Floats, Integers, require
 from streamrk.engine.program import Compiled, Loop
-from streamrk.engine.stage import Floats, Integers, State, require
+from streamrk.engine.state import State
 from streamrk.kernels import Kernel
 
 MAX_SIZE = 64

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamrk.engine.stage import MAX_WIDTH, Floats, Stage, State, counter, require
+from streamrk.engine.checks import Floats, require
+from streamrk.engine.stage import MAX_WIDTH, Stage
+from streamrk.engine.state import State, counter
 from streamrk.frontend.spectrum import Spectrum
 
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamrk.engine.checks import require
 from streamrk.engine.program import first_beyond
-from streamrk.engine.stage import LARGEST_INPUT, require
+from streamrk.engine.stage import LARGEST_INPUT
 from streamrk.frontend.samples import mono
 
 if TYPE_CHECKING:

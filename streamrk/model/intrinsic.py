@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from streamrk.engine import matmul, simd
+from streamrk.engine.checks import Floats, require
 from streamrk.engine.jit import inlined
 from streamrk.engine.program import DONE, Compiled, Loop, slot_of
-from streamrk.engine.stage import Floats, State, require
+from streamrk.engine.state import State
 
 
 @dataclass(frozen=True, eq=False)

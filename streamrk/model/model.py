@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import MAX_FRAMES, Checked, Floats, Stage, require
+from streamrk.engine.checks import Checked, Floats, require
+from streamrk.engine.stage import MAX_FRAMES, Stage
 from streamrk.frontend.context import Extend, Skip
 from streamrk.frontend.resample import Resample
 from streamrk.frontend.spectrum import Spectrum

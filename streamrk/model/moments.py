@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import Floats, Integers, Stage, State, require
+from streamrk.engine.checks import Floats, Integers, require
+from streamrk.engine.stage import Stage
+from streamrk.engine.state import State
 from streamrk.model.model import Model
 from streamrk.model.readout import NO_CELL, Readout
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from streamrk.engine import threads
 from streamrk.engine.program import first_beyond
-from streamrk.engine.stage import Stage, State, arrays, one_by_one
+from streamrk.engine.stage import Stage
+from streamrk.engine.state import State, arrays, one_by_one
 from streamrk.frontend.resample import Resample
 from streamrk.model import cores
 from streamrk.model.compose import Branches, Chain, Fused, checked

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from streamrk.engine import simd
+from streamrk.engine.checks import require
 from streamrk.engine.elementary import exp
 from streamrk.engine.jit import REORDERED, inlined
 from streamrk.engine.program import DONE, Compiled, Loop
-from streamrk.engine.stage import require
 
 _SPARE = simd.REGISTER_BYTES // 8  # so that the last register of a row fits
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrk.engine.checks import Checked, field_types, require
 from streamrk.engine.program import Loop
-from streamrk.engine.stage import Checked, Stage, field_types, require
+from streamrk.engine.stage import Stage
 from streamrk.frontend.affine import Affine
 from streamrk.frontend.context import Extend, Skip
 from streamrk.frontend.filters import UNCLIPPED, Filters, Smooth

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from streamrk.engine import simd
-from streamrk.engine.stage import State, arrays, mapped, require
+from streamrk.engine.checks import require
+from streamrk.engine.state import State, arrays, mapped
 
 
 class TooManyStreams(ValueError):

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamrk.engine.stage import State, arrays, require
+from streamrk.engine.checks import require
+from streamrk.engine.state import State, arrays
 from streamrk.model import document
 
 if TYPE_CHECKING:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamrk.engine import matmul, readout, simd, stack, tape
+from streamrk.engine import matmul, readout, scan, simd, stack
+from streamrk.engine.checks import Floats, Integers, require
 from streamrk.engine.program import Compiled, Loop
-from streamrk.engine.stage import MAX_FRAMES, Floats, Integers, State, counter, require
+from streamrk.engine.stage import MAX_FRAMES
+from streamrk.engine.state import State, counter
 from streamrk.kernels import FadingGaussian
 from streamrk.model.tapes import CELL_COST, MAX_STATE
 
@@ -89,7 +91,7 @@ class Stack(Compiled):
     def _loop(self) -> Loop:
         starts = np.arange(0, self.frames.shape[1], self.run_length)
         cells = [
-            tape.pack(self.kernel.recursion, frames, starts, -2 * offsets, self.precision)
+            scan.pack(self.kernel.recursion, frames, starts, -2 * offsets, self.precision)
             for frames, offsets in zip(self.frames, self.offsets, strict=True)
         ]
         entries, exits = (self.projections, self.projection_biases), (self.readouts, self.biases)

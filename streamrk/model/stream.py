@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import mapped, overwrite, require
+from streamrk.engine.checks import require
+from streamrk.engine.state import mapped, overwrite
 from streamrk.model import inputs, plan, snapshots
 from streamrk.model.inputs import require_usable
 

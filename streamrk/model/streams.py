@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import RefusedFrame, arrays, mapped, members, one_by_one, require, state_of
+from streamrk.engine.checks import require
+from streamrk.engine.state import RefusedFrame, arrays, mapped, members, one_by_one, state_of
 from streamrk.model import inputs, plan, snapshots
 from streamrk.model.slots import Slots
 

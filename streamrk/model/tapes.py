@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from streamrk.engine import matmul, readout, tape
+from streamrk.engine.checks import Floats, Integers, require
 from streamrk.engine.program import Compiled, Loop
-from streamrk.engine.stage import MAX_FRAMES, Floats, Integers, State, require
+from streamrk.engine.stage import MAX_FRAMES
+from streamrk.engine.state import State
 from streamrk.kernels import Kernel
 
 MAX_STATE = 1 << 26  # cells times stride

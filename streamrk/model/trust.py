@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from streamrk.engine.checks import Floats, require
 from streamrk.engine.jit import inlined
 from streamrk.engine.program import DONE, Compiled, Loop
-from streamrk.engine.stage import Floats, require
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamrk.engine.stage import LARGEST_INPUT, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import LARGEST_INPUT
 from streamrk.model.model import Model, load
 from streamrk.river.box import Box
 from streamrk.river.columns import Columns, Row

@@ -10,7 +10,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PUBLIC_PATH = re.compile(r"/(health|\w+\.(html|css|js|svg))?")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 
 
 @dataclass(frozen=True)

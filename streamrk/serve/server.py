@@ -11,7 +11,7 @@ from typing import Any
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.serve.app import App
 
 log = logging.getLogger("streamrk")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.model.model import Model
 from streamrk.serve import protocol
 from streamrk.serve.limits import Limits

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from logging.handlers import BufferingHandler
 from typing import Any
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.io.predictions import group_column, predict_tables
 from streamrk.io.tables import Table, read_table
 from streamrk.model.model import Model

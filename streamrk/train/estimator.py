@@ -12,7 +12,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from streamrk.engine.stage import LARGEST_INPUT, Stage, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import LARGEST_INPUT, Stage
 from streamrk.frontend.context import Extend, Skip
 from streamrk.model.compose import Chain
 from streamrk.model.inputs import by_name, default_names

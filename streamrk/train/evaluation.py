@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.io.audio import open_audio
 from streamrk.io.corpus import Recording
 from streamrk.io.labels import frame_labels

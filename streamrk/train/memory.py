@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import psutil
 
-from streamrk.engine.stage import MAX_WIDTH, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import MAX_WIDTH
 from streamrk.train.examples import Examples
 
 _SAMPLED_FRAMES = 200_000  # the most that a search, a precision check or the watch copies

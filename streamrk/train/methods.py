@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import streamrk
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.io.corpus import Recording
 from streamrk.model.model import Model
 from streamrk.train import summary

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.io.plots import Traces
 from streamrk.io.predictions import Predicted, predict_tables
 from streamrk.io.tables import Table

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from streamrk.engine.stage import MAX_FRAMES, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import MAX_FRAMES
 from streamrk.io.sensors import Sequencer, check_period, sampling_period
 from streamrk.io.tables import Table
 from streamrk.model.model import Model

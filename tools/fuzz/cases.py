@@ -20,7 +20,7 @@ import numpy as np
 
 from streamrk import Model
 from streamrk.engine import simd
-from streamrk.engine.stage import field_types
+from streamrk.engine.checks import field_types
 from streamrk.model import codec, document
 from tools.fuzz import building, spoiling, using
 

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from tools.sensors import contest, report
 from tools.sensors.contest import ESN, FOREST, KERNEL, OURS, Result
 from tools.sensors.plants import PLANTS

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.model.model import Model
 from streamrk.model.tapes import BaseTape, SparseTape, Tape
 from streamrk.train.examples import BLOCK

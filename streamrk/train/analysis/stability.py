@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.kernels import Arcsine, Gaussian
 
 

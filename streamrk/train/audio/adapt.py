@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.frontend.affine import Affine
 from streamrk.frontend.context import Extend, Skip, Window
 from streamrk.frontend.recipes import RATE

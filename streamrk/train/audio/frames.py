@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamrk.engine.stage import Stage, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import Stage
 from streamrk.frontend.context import Extend, Skip
 from streamrk.frontend.recipes import RATE
 from streamrk.frontend.resample import Resample

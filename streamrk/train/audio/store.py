@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.frontend.spectrum import Spectrum
 from streamrk.io.corpus import Recording
 from streamrk.model import codec, document

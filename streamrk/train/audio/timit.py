@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamrk.engine.stage import Stage, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import Stage
 from streamrk.frontend import recipes
 from streamrk.frontend.context import Window
 from streamrk.io.corpus import Recording, find_recordings

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from streamrk.engine.checks import require
 from streamrk.engine.readout import TILE
-from streamrk.engine.stage import MAX_FRAMES, Stage, require
+from streamrk.engine.stage import MAX_FRAMES, Stage
 from streamrk.frontend.affine import Affine
 from streamrk.model.compose import Chain
 from streamrk.model.probabilities import Softmax

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrk.engine.jit import compiled
-from streamrk.engine.stage import mapped
+from streamrk.engine.state import mapped
 from streamrk.kernels import Kernel, Linear
 from streamrk.model.intrinsic import IntrinsicState
 from streamrk.train.examples import Examples

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from streamrk.engine.stage import Stage, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import Stage
 from streamrk.frontend.affine import Affine
 from streamrk.kernels import Gaussian, Kernel, Linear
 from streamrk.model.compose import Chain, Sum

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamrk.engine.stage import require
+from streamrk.engine.checks import require
 from streamrk.model.model import Model
 from streamrk.model.probabilities import Softmax
 from streamrk.model.readout import Readout

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamrk.engine.stage import LARGEST_INPUT, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import LARGEST_INPUT
 from streamrk.model.inputs import default_names
 from streamrk.model.model import Model
 from streamrk.model.readout import Readout

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from streamrk.engine.stage import MAX_WIDTH, Stage, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import MAX_WIDTH, Stage
 from streamrk.model.probabilities import Softmax
 from streamrk.train.calibration import calibrated
 from streamrk.train.estimator import Classifier, Estimator, Regressor, check_precision, check_ridge_and_effort

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamrk.engine.stage import Stage, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import Stage
 from streamrk.frontend import recipes
 from streamrk.frontend.affine import Affine
 from streamrk.frontend.scaling import Scale

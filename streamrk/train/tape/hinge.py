@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamrk.engine.stage import Stage, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import Stage
 from streamrk.frontend.scaling import Scale
 from streamrk.kernels import Gaussian, Kernel
 from streamrk.train.analysis import lead_in_depth

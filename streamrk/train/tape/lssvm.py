@@ -4,8 +4,9 @@ import dataclasses
 
 import numpy as np
 
+from streamrk.engine.checks import require
 from streamrk.engine.readout import TILE
-from streamrk.engine.stage import MAX_FRAMES, Stage, require
+from streamrk.engine.stage import MAX_FRAMES, Stage
 from streamrk.frontend.scaling import Scale
 from streamrk.kernels import Kernel
 from streamrk.model.compose import Chain

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrk.engine.stage import MAX_WIDTH, Stage, require
+from streamrk.engine.checks import require
+from streamrk.engine.stage import MAX_WIDTH, Stage
 from streamrk.model.compose import Chain
 from streamrk.model.probabilities import Softmax, Vote
 from streamrk.train.calibration import calibrated

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrk.engine import readout, tape
+from streamrk.engine import readout, scan, tape
 from streamrk.frontend.scaling import Scale
 from streamrk.kernels import Kernel
 from streamrk.model.tapes import SparseTape
@@ -83,7 +83,7 @@ class Windows(NamedTuple):
         for step, age in enumerate(ages):
             frames, step_norms = np.zeros((cells, windows.shape[2])), np.zeros(cells)
             frames[step : cells - age], step_norms[step : cells - age] = windows[:, step], norms[:, step]
-            packed = tape.pack(
+            packed = scan.pack(
                 kernel.recursion, frames, step + np.flatnonzero(fresh[:, step]), step_norms, "float64"
             )
             reader = unread if age else readout.identity(cells)
