@@ -215,6 +215,13 @@ def test_a_jump_in_time_starts_afresh_and_another_period_is_refused(call, model,
     assert len(rows(call("run", model, slow, "--ignore-time"))) == 60
 
 
+def test_a_lost_row_or_two_is_told_and_keeps_the_state(call, model, tmp_path, caplog):
+    times = (np.arange(60) + (np.arange(60) >= 20) + 2 * (np.arange(60) >= 40)) / 2
+    output = call("run", model, plant_table(tmp_path / "lost.csv", 60, time=times))
+    assert_allclose(column(output, "y"), streamrk.load(model).predict(plant(60)[0])[:, 0])
+    assert "time jumps by 1 s and 1 more times, so a row or two is lost" in caplog.text
+
+
 @pytest.mark.parametrize("method", ["lssvm", "hinge", "sparse-hinge", "irsvm"])
 def test_a_text_target_trains_a_classifier_by_any_method(call, tmp_path, method):
     x, _ = plant(400)

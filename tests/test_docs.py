@@ -7,7 +7,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("models/*.md")]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/sensors.md", "docs/online.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/sensors.md", "docs/online.md", "docs/tables.md"]
+)
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)

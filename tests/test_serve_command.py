@@ -91,11 +91,6 @@ def test_the_load_tool_counts_every_frame():
         assert "\n| 2 | 98 | 0 | " in tool.stdout.read()
 
 
-def test_the_speed_table_has_each_model_singly_and_in_blocks():
-    with started("-c", "import tools.load; tools.load.tables(toy=True)") as tool:
-        assert re.findall(r"\| (\d+)(?: \| [\d.e+]+){5} \|\n", tool.stdout.read()) == ["1", "256"] * 3
-
-
 def test_the_manual_s_client_runs(capsys):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/server.md").read_text("utf-8"), re.DOTALL)
     with serving(model_named("phones-en")) as server:

@@ -16,6 +16,7 @@ from streamrk.model.streams import MAX_STREAMS
 log = logging.getLogger("streamrk")
 
 _JUMP = 1.75  # periods: more than jitter, and less than one lost row
+_BREAK = 3.75  # periods: up to two lost rows, a stale state is better than none
 _PERIOD_TOLERANCE = 0.2
 _STEPS_TO_JUDGE = 8
 _MOST_WARNINGS = 20
@@ -84,6 +85,11 @@ def periods_differ(period: float, trained: float) -> bool:
 @inlined
 def are_jumps(steps: Any, period: float) -> Any:
     return (steps > _JUMP * period) | (steps < -period)
+
+
+@inlined
+def _are_breaks(steps: Any, period: float) -> Any:
+    return (steps > _BREAK * period) | (steps < -period)
 
 
 def check_period(source: str, period: float, trained: float) -> None:
@@ -158,9 +164,17 @@ class Sequencer:
                 table.source, float(np.median(wrong[(wrong > self._period) == longer])), self._period
             )
         if jumps:
-            more = f" and {jumps - 1} more times" if jumps > 1 else ""
-            jump = f"time jumps by {steps[are_jumps(steps, self._period)][0]:.4g} s{more}"
-            self._warn(f"{table.source}: {jump}, so the state starts afresh there")
+            breaks = _are_breaks(steps, self._period)
+            for found, effect in (
+                (steps[breaks], "the state starts afresh there"),
+                (
+                    steps[are_jumps(steps, self._period) & ~breaks],
+                    "a row or two is lost, and the state carries on",
+                ),
+            ):
+                if len(found):
+                    more = f" and {len(found) - 1} more times" * (len(found) > 1)
+                    self._warn(f"{table.source}: time jumps by {found[0]:.4g} s{more}, so {effect}")
         return rows
 
     def snapshot(self) -> Any:
@@ -282,7 +296,7 @@ def _find_sequences(
             last[group, column] = frames[row, column]
             is_usable &= not np.isnan(frames[row, column])
         sequence = counts[group, _SEQUENCE]
-        if is_usable and (sequence < 0 or are_jumps(steps[row], period)):
+        if is_usable and (sequence < 0 or _are_breaks(steps[row], period)):
             if sequence >= 0:
                 ends[ended, 0], ends[ended, 1], ended = row, sequence, ended + 1
             sequence, counts[group, _SEQUENCE], sequences = sequences, sequences, sequences + 1

@@ -68,7 +68,10 @@ def decode_fields(cls: Any, fields: dict[str, Any], depth: int = 0) -> Any:
     defaulted = {field.name for field in dataclasses.fields(cls) if field.kw_only} & (
         _SINCE_VERSION_2 | _UNLESS_EMPTY
     )
-    require(fields.keys() | defaulted == field_types(cls).keys(), f"its {cls.__name__} has the wrong fields")
+    require(
+        fields.keys() | defaulted == field_types(cls).keys(),
+        f"its {cls.__name__} has the wrong fields: if a newer streamrk wrote it, upgrade",
+    )
     return cls(**{name: _decode(value, depth + 1) for name, value in fields.items()})
 
 
