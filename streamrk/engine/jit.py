@@ -20,10 +20,15 @@ Function = Callable[..., Any]
 REORDERED = {"reassoc", "contract"}  # a `fastmath` with which a loop of additions vectorises
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
+
+def digest(*sources: Path) -> int:
+    """Of the files that are there: a zipped or frozen program has none, and no cache that could go stale."""
+    return zlib.crc32(b"".join(path.read_bytes() for path in sources if path.is_file()))
+
+
 # Numba only watches the file that defines a function, so a changed helper would leave its cache stale.
 _PACKAGE = Path(__file__).parents[1]
-_SOURCES = sorted([*_PACKAGE.glob("engine/*.py"), *_PACKAGE.glob("kernels/*.py")])
-_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+_DIGEST = digest(*sorted([*_PACKAGE.glob("engine/*.py"), *_PACKAGE.glob("kernels/*.py")]))
 
 
 def inlined(function: Function, **options: Any) -> Function:
@@ -71,7 +76,8 @@ def _entry_point(function: Function, signature: tuple[Any, ...]) -> Function:
 
 class _Announcer(numba.core.event.Listener):
     def on_start(self, event: Any) -> None:
-        if event.data["dispatcher"].py_func.__module__.startswith("streamrk."):
+        # It hears all that the process compiles, and a generated function's module is None.
+        if str(event.data["dispatcher"].py_func.__module__).startswith("streamrk."):
             _announce()
 
     def on_end(self, event: Any) -> None:

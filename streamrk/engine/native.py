@@ -4,6 +4,7 @@ So one loop can call any stages in turn, and each kind of stage is compiled once
 """
 
 import functools
+import operator
 import struct
 import zlib
 from collections.abc import Iterator
@@ -17,7 +18,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from streamrk.engine.jit import Function, callback
+from streamrk.engine.checks import require
+from streamrk.engine.jit import Function, callback, digest
 from streamrk.engine.simd import intrinsic
 
 Form = Any  # what decides the numba type of a value, and is quicker to find
@@ -33,29 +35,29 @@ def lay_out(value: Any, words: list[int]) -> Form:
     if isinstance(value, float):
         words += struct.unpack("q", struct.pack("d", value))
         return float
-    words.append(int(value))
+    words.append(operator.index(value))
     return int
 
 
 def address_of(array: np.ndarray) -> int:
-    assert array.flags.c_contiguous
+    require(array.flags.c_contiguous, "a compiled loop needs contiguous arrays")
     return array.ctypes.data
 
 
 @functools.cache
 def function_at(loop: Function, pieces: tuple[Function, ...], form: Form) -> Any:
-    """`loop(*pieces, *arguments)`, for `invoke`. `pieces` is empty, or a formula and a readout."""
-    formula, readout = pieces or (None, None)
+    """`loop(*pieces, *arguments)`, for `invoke`. `pieces` is empty, or a formula and a product."""
+    formula, product = pieces or (None, None)
 
     def plain(words: Any) -> int:
         return loop(*_read(words))
 
     def specialised(words: Any) -> int:
-        return loop(formula, readout, *_read(words))
+        return loop(formula, product, *_read(words))
 
-    function, source = specialised if pieces else plain, Path(loop.__code__.co_filename).read_bytes()
+    function, source = specialised if pieces else plain, digest(Path(loop.__code__.co_filename))
     names = (each.__name__.strip("_") for each in (loop, *pieces))
-    function.__qualname__ = "_".join([*names, f"{zlib.crc32(source + repr(form).encode()):08x}"])
+    function.__qualname__ = "_".join([*names, f"{zlib.crc32(repr(form).encode(), source):08x}"])
     return callback(function, types.intp, _Words(_type(form)))
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrk.engine import denormals, native
+from streamrk.engine.checks import require
 from streamrk.engine.jit import Function, entry_point, inlined
 from streamrk.engine.stage import Stage
 from streamrk.engine.state import RefusedFrame, State, arrays, mapped
@@ -20,10 +21,9 @@ _ROWS = 96  # pass through all loops together, or a multiple of that, so that th
 _CACHED_VALUES = 1 << 14
 _PLAIN = {np.ndarray, list, tuple, float, int, np.float64, np.float32}
 
-# A program's words are these fields, its calls, its patches, and then each call's arguments.
-_HEADER = _CHUNK, _INPUTS, _OUTPUTS, _CALLS, _PATCHES = range(5)
-# A patch copies one word from a binding: one of these, or the address of a state's array after them.
-_LIVE = _SOURCE, _TARGET, _COUNT, _SLOTS, _SLOT_COUNT, _ALL_SLOTS = range(6)
+# A program's words are these fields, the addresses of a state's arrays, its calls, its patches, and then each
+# call's arguments. Before each chunk of rows, every patch copies a field or an address into an argument.
+_CHUNK, _INPUTS, _OUTPUTS, _CALLS, _PATCHES, _SOURCE, _TARGET, _COUNT, _SLOTS, _SLOT_COUNT, _STATE = range(11)
 
 
 class Loop(NamedTuple):
@@ -47,6 +47,8 @@ def slot_of(slots: np.ndarray, row: int) -> int:
 
 @dataclass(eq=False)
 class Buffer:
+    """Stands for the rows that pass from one call to others. Each thread has its own memory for them."""
+
     width: int
 
 
@@ -55,6 +57,13 @@ class Call(NamedTuple):
     state: State  # of one stream, for its form
     source: Buffer
     target: Buffer
+
+
+class Binding(NamedTuple):
+    """Where a state is. It keeps the arrays alive, and nothing changes it, so threads can share it."""
+
+    addresses: np.ndarray
+    arrays: list[np.ndarray]
 
 
 class Program:
@@ -66,40 +75,36 @@ class Program:
         self._forms = [(array.dtype, array.shape) for call in calls for array in arrays(call.state)]
         self.width = sum(each.width for each in {call.target for call in calls} - {target})  # of its buffers
         rows = _ROWS * max(1, _CACHED_VALUES // (_ROWS * self.width)) if self.width else 1 << 62
-        self._memory, self._run = (
-            PerThread(functools.partial(_Memory, calls, source, target, rows)),
-            _runner(),
-        )
+        self._memory = PerThread(functools.partial(_Memory, calls, source, target, rows))
+        self._run = _runner()
 
-    def bind(self, state: State, many: bool = False) -> np.ndarray:
-        """The addresses in one stream's state, or in those of many. Keep the arrays alive."""
+    def bind(self, state: State, many: bool = False) -> Binding:
+        """For one stream's state, or for those of many along a leading axis."""
         parts = arrays(state)
-        assert [(each.dtype, each.shape[many:]) for each in parts] == self._forms
-        return np.array([*[0] * len(_LIVE), *map(native.address_of, parts)], np.int64)
+        forms = [(each.dtype, each.shape[many:]) for each in parts]
+        require(forms == self._forms, "the state does not fit its stages")
+        return Binding(np.array(list(map(native.address_of, parts)), np.int64), parts)
 
-    def advance(self, binding: np.ndarray, frames: np.ndarray, slots: np.ndarray | None = None) -> np.ndarray:
-        """With the states of many streams, frame i moves the stream slots[i]."""
-        assert frames.shape[1] == self.inputs
+    def advance(self, binding: Binding, frames: np.ndarray, slots: np.ndarray | None = None) -> np.ndarray:
+        """With the states of many streams, frame i moves the stream slots[i], which must exist."""
+        (count, width), slots_at = frames.shape, 0
+        if width != self.inputs:
+            raise ValueError(f"these stages take {self.inputs} channels, not {width}")
         if slots is not None:
-            assert slots.dtype == np.int64 and len(slots) == len(frames)
-            binding = binding.copy()  # threads share it
-            binding[_ALL_SLOTS] = native.address_of(slots)
-        out = np.empty((len(frames), self.outputs))
-        flat = np.ascontiguousarray(frames, np.float64).ravel()
-        if (result := self._run(self._memory.value.words, binding, flat, out.ravel(), math.inf)) != DONE:
+            require(slots.dtype == np.int64 and slots.shape == (count,), "each frame needs an int64 slot")
+            slots_at = native.address_of(slots)
+        flat, out = np.ascontiguousarray(frames, np.float64).ravel(), np.empty((count, self.outputs))
+        result = self._run(self._memory.value.words, binding.addresses, flat, out.ravel(), slots_at, math.inf)
+        if result != DONE:
             raise self._refusal(result)
         return out
 
     def stepper(self, state: State, limit: float) -> Callable[[Any], np.ndarray | None]:
         """From a frame to its output, or to None, with no change, unless it is plain numbers up to ±limit."""
-        run, memory, binding, inputs, outputs = (
-            self._run,
-            self._memory,
-            self.bind(state),
-            self.inputs,
-            self.outputs,
-        )
+        # Every look-up that can be done now is: together they would cost as much as a small model's frame.
+        run, memory, inputs, outputs = self._run, self._memory, self.inputs, self.outputs
         contiguous, empty, float64 = np.ascontiguousarray, np.empty, np.dtype(np.float64)
+        binding = self.bind(state)
 
         def step(frame: Any) -> np.ndarray | None:
             if type(frame) not in _PLAIN:
@@ -112,7 +117,7 @@ class Program:
             if frame.ndim != 1 or len(frame) != inputs:
                 return None
             out = empty(outputs)
-            result = run(memory.value.words, binding, frame, out, limit)
+            result = run(memory.value.words, binding.addresses, frame, out, 0, limit)
             if result == DONE:
                 return out
             if result == TOO_LOUD:
@@ -135,9 +140,9 @@ class _Memory:
             buffer: np.empty((0 if buffer in ends else rows, buffer.width))
             for buffer in {*ends, *(call.target for call in calls)}
         }
-        self._kept: list[Any] = [buffers]
+        self._kept: list[Any] = [calls, buffers]  # all that the words point to
         words: list[int] = []
-        table, patches, state_at = [], [], len(_LIVE)
+        table, patches, state_at = [], [], _STATE
         for call in calls:
             first, scratch = len(words), call.loop.scratch()
             states = mapped(lambda array: array[None], call.state)
@@ -160,39 +165,41 @@ class _Memory:
             for array in arrays(states):
                 patches.append((at, state_at))
                 at, state_at = at + 1 + array.ndim, state_at + 1
-        header = rows, source.width, target.width, len(table), len(patches)
-        self.words = np.array([*header, *np.ravel(table), *np.ravel(patches), *words], np.int64)
+        fields = np.zeros(state_at, np.int64)
+        fields[:_SOURCE] = rows, source.width, target.width, len(table), len(patches)
+        self.words = np.array([*fields, *np.ravel(table), *np.ravel(patches), *words], np.int64)
 
 
 @functools.cache
 def _runner() -> Function:
-    return entry_point(_run, _ONE_STREAM, _ONE_STREAM, np.zeros(2), np.zeros(2), 0.0)
+    return entry_point(_run, _ONE_STREAM, _ONE_STREAM, np.zeros(2), np.zeros(2), 0, 0.0)
 
 
-def _run(words: np.ndarray, live: np.ndarray, frames: np.ndarray, out: np.ndarray, limit: float) -> int:
+def _run(
+    words: np.ndarray, state: np.ndarray, frames: np.ndarray, out: np.ndarray, slots: int, limit: float
+) -> int:
     """DONE, TOO_LOUD if a value is past a finite limit, or a refused frame times the calls, plus its call."""
     if limit < math.inf and _first_beyond(frames, limit) >= 0:
         return TOO_LOUD
+    for array in range(len(state)):
+        words[_STATE + array] = state[array]
     mode = denormals.flush()
-    result = _in_chunks(words, live, frames, out)
+    result = _in_chunks(words, words[_STATE + len(state) :], frames, out, slots)
     denormals.restore(mode)
     return result
 
 
 @inlined
-def _in_chunks(words: np.ndarray, live: np.ndarray, frames: np.ndarray, out: np.ndarray) -> int:
-    calls, count = words[5:], len(frames) // words[_INPUTS]
-    patches = calls[2 * words[_CALLS] :]
+def _in_chunks(words: np.ndarray, calls: np.ndarray, frames: np.ndarray, out: np.ndarray, slots: int) -> int:
+    count, patches = len(frames) // words[_INPUTS], calls[2 * words[_CALLS] :]
     arguments = patches[2 * words[_PATCHES] :]
     for first in range(0, count, words[_CHUNK]):
-        live[_COUNT] = min(words[_CHUNK], count - first)
-        live[_SOURCE], live[_TARGET] = _at(frames, first * words[_INPUTS]), _at(out, first * words[_OUTPUTS])
-        live[_SLOTS], live[_SLOT_COUNT] = (
-            live[_ALL_SLOTS] + 8 * first,
-            live[_COUNT] if live[_ALL_SLOTS] else 0,
-        )
+        words[_COUNT] = min(words[_CHUNK], count - first)
+        words[_SOURCE] = _at(frames, first * words[_INPUTS])
+        words[_TARGET] = _at(out, first * words[_OUTPUTS])
+        words[_SLOTS], words[_SLOT_COUNT] = slots + 8 * first, words[_COUNT] if slots else 0
         for patch in range(words[_PATCHES]):
-            arguments[patches[2 * patch]] = live[patches[2 * patch + 1]]
+            arguments[patches[2 * patch]] = words[patches[2 * patch + 1]]
         for call in range(words[_CALLS]):
             refused = native.invoke(calls[2 * call], _at(arguments, calls[2 * call + 1]))
             if refused != DONE:
@@ -246,6 +253,7 @@ class Compiled(Stage):
         return [Call(self.loop(source.width), self.start(source.width), source, target)]
 
     def program(self, inputs: int) -> Program:
+        """Kept with the stage, and freed with it."""
         programs = vars(self).setdefault("_programs", {})
         if inputs not in programs:
             ends = Buffer(inputs), Buffer(self.outputs(inputs))

@@ -54,12 +54,15 @@ class Stage(Checked):
 
     @property
     def lookahead(self) -> int:
+        """The later frames that a frame's row waits for."""
         return 0
 
     def start(self, inputs: int) -> State:
+        """A new sequence's state, in contiguous arrays of its own."""
         return ()
 
     def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
+        """Move the state, in place, and give the rows that these frames complete."""
         raise NotImplementedError
 
     def advance_each(self, states: State, slots: np.ndarray, frames: np.ndarray) -> np.ndarray:

@@ -97,7 +97,10 @@ def _follow(
 def _first_refused(
     formula: Function, frames: np.ndarray, spare: np.ndarray, slots: np.ndarray, state: Any, parameters: Any
 ) -> int:
-    """A stream's own norm bounds all its kernel values, so rehearsing it says if the frames are safe."""
+    """A stream's own norm bounds all its kernel values, so rehearsing it says if the frames are safe.
+
+    Each row of `spare` keeps the κ that its frame replaced, from which the state is then rewound.
+    """
     recursion, (ceiling, calm), past, _, _ = parameters
     loud = False
     for row in range(len(frames)):
@@ -117,7 +120,7 @@ def _first_refused(
         slot = slot_of(slots, row)
         state.seen[slot, 0] -= 1
         state.own[slot, phase_of(state.seen[slot, 0], state.own.shape[1])] = spare[row, 0]
-        if state.seen[slot, 0] == len(past) > 0:
+        if state.seen[slot, 0] == len(past) > 0:  # that was its first frame, so the guesses go too
             state.seen[slot, 0] = 0
             for phase in range(state.own.shape[1]):
                 state.own[slot, phase] = 0.0
@@ -155,7 +158,7 @@ def _advance(
             scratch.lines[rows], places[rows] = slot * stride + phase, frame
             rows, frame = rows + 1, frame + (age >= len(past))
         for row in range(rows):
-            if len(slots):
+            if len(slots):  # the streams that come next, to prefetch
                 scratch.lines[rows + row] = slots[min(frame + row, len(slots) - 1)] * stride + phase
             for column in range(sums.shape[1]):
                 sums[row, column] = 0.0

@@ -26,16 +26,37 @@ def shares(work: float) -> int:
 
 
 def together(job: Callable[[int], Any], count: int) -> list[Any]:
-    """job(0) … job(count - 1), side by side. All have ended when it returns or raises."""
+    """job(0) … job(count - 1), side by side. It raises the first one's error, and leaves none running.
+
+    The caller does each that no other thread has begun, so it needs none, and never waits in their queue.
+    """
+    turns = [(threading.Lock(), concurrent.futures.Future[Any]()) for _ in range(count)]
+
+    def once(number: int) -> concurrent.futures.Future[Any]:
+        turn, outcome = turns[number]
+        with turn:
+            if not outcome.done():
+                try:
+                    outcome.set_result(job(number))
+                except BaseException as error:
+                    outcome.set_exception(error)
+        return outcome
+
     try:
-        others = [_pool(os.getpid()).submit(job, number) for number in range(1, count)]
-    except RuntimeError:  # once the main thread has ended, pools take no work
-        return list(map(job, range(count)))
-    try:
-        first = job(0)
+        _offer(once, range(1, count))
+        return [once(number).result() for number in range(count)]
     finally:
-        concurrent.futures.wait(others)
-    return [first, *(other.result() for other in others)]
+        for turn, outcome in reversed(turns):
+            with turn:
+                outcome.cancel()
+
+
+def _offer(job: Callable[[int], Any], numbers: range) -> None:
+    try:
+        for number in numbers:
+            _pool(os.getpid()).submit(job, number)
+    except RuntimeError:  # the main thread has ended, or no more threads can start
+        _pool.cache_clear()  # or its queue would grow for ever
 
 
 @functools.cache

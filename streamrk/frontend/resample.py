@@ -18,6 +18,7 @@ _CUTOFF, _KAISER_BETA = 0.985, 7.0
 # The most phases in a period of the lower rate: all that 11,025 Hz and 768 kHz need. An odd rate would need
 # hundreds of megabytes of them, so its outputs are interpolated between two, to about 1e-8.
 _PHASES = 10_240
+_SLACK = 32  # a whole number of the loop's vectors on any processor
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class Resample(Stage):
 
     @functools.cached_property
     def _filter(self) -> tuple[int, int, int, np.ndarray]:
+        """The ratio of the rates, up over down, the samples read on each side, and each phase's taps."""
         common = math.gcd(self.source, self.target)
         up, down = self.target // common, self.source // common
         band = min(1.0, up / down)
@@ -46,12 +48,8 @@ class Resample(Stage):
         phases = min(up, math.ceil(_PHASES * band))
         distance = np.arange(1 - reach, reach + 1) - np.arange(phases + 1)[:, None] / phases
         taps = np.sinc(_CUTOFF * band * distance) * np.i0(_KAISER_BETA * np.sqrt(1 - (distance / reach) ** 2))
-        return (
-            up,
-            down,
-            reach,
-            matmul.stored(matmul.padded(taps / taps.sum(axis=1, keepdims=True), _SLACK), "float64"),
-        )
+        taps = matmul.padded(taps / taps.sum(axis=1, keepdims=True), _SLACK)
+        return up, down, reach, matmul.stored(taps, "float64")
 
     @property
     def cost(self) -> float:
@@ -69,9 +67,6 @@ class Resample(Stage):
 
     def finish(self, state: State, frames: np.ndarray) -> np.ndarray:
         return self.advance(state, np.concatenate([frames, np.zeros((self._filter[2], 1))]))
-
-
-_SLACK = 32  # a whole number of the loop's vectors on any processor
 
 
 @compiled

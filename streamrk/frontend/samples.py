@@ -15,7 +15,7 @@ def mono(audio: ArrayLike) -> np.ndarray:
     if samples.ndim == 1:
         mixed = samples.astype(np.float64)
     elif samples.ndim == 2 and 1 <= samples.shape[1] <= MAX_CHANNELS:
-        mixed = np.einsum("ij->i", samples, dtype=np.float64) / samples.shape[1]
+        mixed = np.einsum("ij->i", samples, dtype=np.float64, casting="same_kind") / samples.shape[1]
     else:
         raise ValueError(
             f"audio must be (samples,) or (samples, channels ≤ {MAX_CHANNELS}), not {samples.shape}"

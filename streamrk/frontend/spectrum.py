@@ -80,7 +80,8 @@ class Spectrum(Stage):
         return np.concatenate([rows, self._energies(padding)])
 
     def _energies(self, windowed: np.ndarray) -> np.ndarray:
-        return _log_energies(np.fft.rfft(windowed), *self._bands, self.floor)
+        spectra = np.empty((len(windowed), self.filters.shape[1]), np.complex128)  # quicker than rfft's own
+        return _log_energies(np.fft.rfft(windowed, out=spectra), *self._bands, self.floor)
 
 
 @compiled

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamrk.engine import simd, threads
-from streamrk.engine.program import Program
+from streamrk.engine.program import Binding, Program
 from streamrk.engine.stage import Stage
 from streamrk.engine.state import State, mapped, overwrite, refusals_at
 from streamrk.model.compose import Branches, Chain, Fused, checked
@@ -25,9 +25,8 @@ def advance(
         return _shared(link, state, frames)
     program = link.program(frames.shape[1])
     out = np.empty((len(frames), program.outputs))
-    for first, end in _spans(
-        len(frames), 1 + len(frames) * (program.width + program.outputs) // _VALUES_AT_ONCE
-    ):
+    values = len(frames) * (program.width + program.outputs)
+    for first, end in _spans(len(frames), 1 + values // _VALUES_AT_ONCE):
         with refusals_at(range(first, end)):
             out[first:end] = checked(_shared(link, state, frames[first:end]))
     return out
@@ -68,7 +67,7 @@ def _spans(rows: int, count: int) -> list[tuple[int, int]]:
 
 
 def advance_each(
-    program: Program, binding: np.ndarray, cost: float, slots: np.ndarray, frames: np.ndarray
+    program: Program, binding: Binding, cost: float, slots: np.ndarray, frames: np.ndarray
 ) -> np.ndarray:
     """Many streams' frames. Each stream stays on one core. A refusal leaves the states undefined."""
     count = threads.shares(len(frames) * cost)

@@ -82,6 +82,7 @@ class Plan:
 
 
 def plan_of(model: "Model", sample_rate: int) -> Plan:
+    """Kept with the model. Threads that race each build their own, which does no harm."""
     plans = vars(model).setdefault("_plans", {})
     if (plan := plans.get(sample_rate)) is not None:
         return plan
@@ -128,6 +129,7 @@ def _bound_each(link: Stage, inputs: int, states: State) -> RunEach:
 
 
 def _refuses_late(chain: Chain, inputs: int) -> bool:
+    """Whether a lone frame can be refused after it has moved some state."""
     moved = False
     for stage, own, largest in _leaves(chain, chain.start(inputs), _LOUD):
         if (moved or len(list(stage.parts())) > 1) and stage.may_refuse(largest):

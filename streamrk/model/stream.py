@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 class Stream:
     """One sequence through a model. Row i of all that it returns belongs to frame i.
 
-    A call that raises ValueError leaves the stream as it was. Use a stream from one thread at a time.
+    A call that raises ValueError leaves the stream as it was, unless it says that the model is unusable.
+    Use a stream from one thread at a time.
     """
 
     def __init__(self, model: "Model", sample_rate: int | None = None, state: bytes | None = None) -> None:
