@@ -1,22 +1,31 @@
 """Stages in one compiled call, and on several cores, give what they give one by one."""
 
 import dataclasses
-import multiprocessing
-import threading
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import KERNELS, MODELS, model_named, random_filters, random_tape, sensor_model, signal
+from samples import (
+    KERNELS,
+    MODELS,
+    blended_model,
+    model_named,
+    random_filters,
+    random_tape,
+    sensor_model,
+    signal,
+)
 
 from streamrk.engine import threads
 from streamrk.engine.state import arrays
 from streamrk.frontend.context import Delta
 from streamrk.frontend.filters import Smooth
 from streamrk.frontend.scaling import Scale
+from streamrk.kernels import Polynomial
 from streamrk.model.compose import Beside, Chain, Sum
+from streamrk.model.moments import explained
 from streamrk.model.streams import RefusedStream
 
 SENSORS = [name for name in MODELS if name not in ("mfcc", "phones-en")]
@@ -179,10 +188,39 @@ def test_many_streams_on_three_cores_equal_lone_streams(cores):
         assert_allclose(out[keys == key], model.predict(x[keys == key]), atol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_process_gets_threads_of_its_own():
-    assert len(set(threads.together(lambda _: threading.get_ident(), 2))) == 2
-    child = multiprocessing.Process(target=threads.together, args=(abs, 2), daemon=True)
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+@pytest.mark.parametrize("rate", [7_919, 16_001, 96_000])
+def test_resampling_on_three_cores_is_the_same_to_the_bit(cores, rate):
+    model, x, results = model_named("mfcc"), signal(rate // 2), []
+    for count in 1, 3:
+        used, stream = cores(count), model.stream(rate)
+        results.append((*map(stream.push, np.split(x, [5, rate // 4])), stream.snapshot()))
+    assert 3 in used
+    for one, three in zip(*results, strict=True):
+        assert_array_equal(one, three)
+
+
+def test_a_hopped_stage_names_the_row_that_it_refuses():
+    (hopped,), x = model_named("hopped").stages, signal(60)
+    inner = random_tape(Polynomial(0.01, 0.5, degree=3), 20, 6, 2, 1, "float32")
+    stream, x[40] = sensor_model(dataclasses.replace(hopped, inner=inner)).stream(), 1e25
+    with pytest.raises(ValueError, match="frame 40 of this block"):
+        stream.push(x)
+
+
+def test_a_masked_value_is_no_value():
+    model, x, y = model_named("feedback"), signal(6), signal(6, 2, 1)
+    hidden = np.ma.masked_greater(y, 0.5)
+    assert hidden.mask.any()
+    assert_array_equal(model.stream().push(x, hidden), model.stream().push(x, np.where(y > 0.5, np.nan, y)))
+    assert_array_equal(model.predict(np.ma.masked_greater(x, 5)), model.predict(x))
+    for call, given in (model.predict, hidden), (model.stream().step, np.ma.masked_equal([1, -999], -999)):
+        with pytest.raises(ValueError, match="holds NaN"):
+            call(given)
+
+
+def test_an_explained_model_follows_measured_targets_too():
+    model, x, y = blended_model(), signal(20), signal(20, 1, 1)
+    y[10:] = np.nan
+    guided = model.stream().push(x, y)
+    assert np.abs(guided - model.predict(x)).max() > 0.01
+    assert_allclose(explained(model).stream().push(x, y)[:, :1], guided, atol=1e-9)

@@ -97,12 +97,16 @@ class Feedback(Compiled):
 
     def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
         require(measured.shape == (len(frames), len(self.noise)), "the targets do not fit the feedback")
-        out, done = np.empty((len(frames), self.weights.shape[1] - self.size)), 0
+        out, done = np.empty((len(frames), self.program(frames.shape[1]).outputs)), 0
         for row in np.flatnonzero(~np.isnan(measured).all(axis=1)).tolist():
             out[done:row] = self.advance(state, frames[done:row])
             out[row], done = self._follow(state, frames[row], self.share * measured[row]), row + 1
         out[done:] = self.advance(state, frames[done:])
         return out
+
+    def _predicted(self, rows: np.ndarray) -> np.ndarray:
+        """From the rows that this stage gives, those that start with the targets."""
+        return rows
 
     def _follow(self, state: State, frame: np.ndarray, measured: np.ndarray) -> np.ndarray:
         """One Kalman step, with slopes taken across a deviation each way. What they miss counts as noise."""
@@ -113,7 +117,7 @@ class Feedback(Compiled):
         points[1:, :size] += np.vstack([spread, -spread])
         outputs = self.advance_each((points,), np.arange(len(points)), np.tile(frame, (len(points), 1)))
         known = np.flatnonzero(~np.isnan(measured))
-        results = np.hstack([points[:, :size], outputs[:, known]])
+        results = np.hstack([points[:, :size], self._predicted(outputs)[:, known]])
         up, down = results[1 : size + 1] - results[0], results[size + 1 :] - results[0]
         slopes, bends = (up - down) / 2, up + down
         joint = slopes.T @ slopes + bends.T @ bends

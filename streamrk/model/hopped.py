@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrk.engine.checks import Floats, require
 from streamrk.engine.stage import MAX_WIDTH, Stage
-from streamrk.engine.state import State, counter
+from streamrk.engine.state import State, counter, refusals_at
 from streamrk.frontend.spectrum import Spectrum
 
 
@@ -45,10 +45,11 @@ class Hopped(Stage):
     def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
         spectra, inner, latest, seen = state
         bands = [self.spectrum.advance(each, frames[:, [at]]) for at, each in enumerate(spectra)]
-        outputs = np.vstack([latest, self.inner.advance(inner, np.hstack(bands))])
-        hops = np.maximum(
-            (seen + np.arange(len(frames) + 1) - len(self.spectrum.window)) // self.spectrum.hop, -1
-        )
+        # The number of the latest full window before each frame, and after the last.
+        counts = seen + np.arange(len(frames) + 1)
+        hops = np.maximum((counts - len(self.spectrum.window)) // self.spectrum.hop, -1)
+        with refusals_at(np.flatnonzero(np.diff(hops))):
+            outputs = np.vstack([latest, self.inner.advance(inner, np.hstack(bands))])
         latest[:] = outputs[-1]
         seen += len(frames)
         return outputs[np.minimum(hops[1:] - hops[0], len(outputs) - 1)]

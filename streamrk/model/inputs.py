@@ -40,13 +40,21 @@ def as_frames(model: "Model", block: Any) -> np.ndarray:
         return mono(block)
     if hasattr(block, "columns"):
         block = by_name(model.inputs, block)
-    require(not np.iscomplexobj(block), "frames must be real numbers")
-    frames, width = np.ascontiguousarray(block, np.float64), len(model.inputs)
+    frames, width = _floats(block, "frames"), len(model.inputs)
     if frames.ndim == 1 and (width == 1 or not len(frames)):
         return frames.reshape(-1, width)
     if frames.shape[1:] != (width,):
         raise ValueError(f"a block must be rows of {described(model)}, not the shape {frames.shape}")
     return frames
+
+
+def _floats(given: Any, what: str) -> np.ndarray:
+    """A masked value, which is how netCDF and genfromtxt say that there is none, becomes NaN."""
+    if np.iscomplexobj(given):
+        raise ValueError(f"{what} must be real numbers")
+    if type(given) is not np.ndarray and isinstance(given, np.ndarray):  # naming np.ma would import it
+        given = np.ma.filled(given.astype(np.float64), np.nan)
+    return np.ascontiguousarray(given, np.float64)
 
 
 def as_frame(model: "Model", frame: Any) -> np.ndarray:
@@ -76,7 +84,7 @@ def _named(inputs: tuple[str, ...], columns: list[Any]) -> list[Any] | None:
 
 
 def as_targets(model: "Model", measured: ArrayLike, rows: int) -> np.ndarray:
-    targets, shape = np.asarray(measured, np.float64), (rows, len(model.targets))
+    targets, shape = _floats(measured, "the measured targets"), (rows, len(model.targets))
     targets = targets[:, None] if targets.ndim == 1 else targets
     require(targets.shape == shape, f"the measured targets must have the shape {shape}, not {targets.shape}")
     require_usable(np.where(np.isnan(targets), 0.0, targets))

@@ -1,6 +1,6 @@
 """The moments on the tape that weigh most in a prediction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from streamrk.engine.checks import Floats, Integers, require
 from streamrk.engine.stage import Stage
-from streamrk.engine.state import State
+from streamrk.engine.state import State, refusals_at
 from streamrk.model.model import Model
 from streamrk.model.readout import NO_CELL, Readout
 
@@ -90,8 +90,17 @@ class _Heaviest(Stage):
         return self.values.start(inputs)
 
     def advance(self, state: State, frames: np.ndarray) -> np.ndarray:
-        blocks = np.array_split(frames, 1 + len(frames) * len(self.weights) // _VALUES_AT_ONCE)
-        return np.concatenate([self._ranked(self.values.advance(state, block)) for block in blocks])
+        return self._in_blocks(self.values.advance, state, frames)
+
+    def guide(self, state: State, frames: np.ndarray, measured: np.ndarray) -> np.ndarray:
+        return self._in_blocks(self.values.guide, state, frames, measured)
+
+    def _in_blocks(self, call: Callable[..., np.ndarray], state: State, *given: np.ndarray) -> np.ndarray:
+        count, outputs = len(given[0]), []
+        for rows in np.array_split(np.arange(count), 1 + count * len(self.weights) // _VALUES_AT_ONCE):
+            with refusals_at(rows):
+                outputs.append(self._ranked(call(state, *(each[rows] for each in given))))
+        return np.concatenate(outputs)
 
     def _ranked(self, values: np.ndarray) -> np.ndarray:
         outputs, cells = self.ending.run(values @ self.weights + self.bias), self.origins != NO_CELL

@@ -20,10 +20,8 @@ from streamrk.model.model import Model
 from streamrk.model.probabilities import Softmax, Vote
 from streamrk.model.tapes import BaseTape, SparseTape, Tape, TapeValues
 
-UNKNOWN, NO_CELL = (
-    -1,
-    -2,
-)  # origins: of a cell whose training row was not kept, and of a value that is no cell
+# The origins of a cell whose training row was not kept, and of a value that is no cell.
+UNKNOWN, NO_CELL = -1, -2
 
 
 class Opened(NamedTuple):
@@ -122,6 +120,9 @@ class _FeedbackValues(Feedback):
 
     def loop(self, inputs: int) -> Loop:
         return self._loop.loop(values=True)
+
+    def _predicted(self, rows: np.ndarray) -> np.ndarray:
+        return rows @ self.weights[:, self.size :]
 
 
 def _feedback(stage: Feedback, inputs: int) -> Opened:
