@@ -13,6 +13,7 @@ from streamrk.cli import explain
 from streamrk.kernels import Gaussian
 from streamrk.model.moments import explained, moments, moments_in
 from streamrk.model.readout import Readout
+from tools.speed import models
 
 SENSOR_MODELS = [
     name
@@ -110,3 +111,9 @@ def test_the_command_follows_groups_and_held_cells(tmp_path, capsys):
         assert [[int(row["row_1"]), int(row["row_2"])] for row in own] == found.rows.tolist()
         assert np.allclose([float(row["share_1"]) for row in own], found.shares[:, 0], atol=1e-6)
         assert np.allclose([float(row["y0"]) for row in own], model.predict(x[phase::2])[:, 0])
+
+
+def test_a_large_blend_can_be_explained_and_adapted():
+    model, x = models.blend(8192, 2), models.signal(20, 2)
+    assert moments(model, x).cells.shape == (20, 3)
+    np.testing.assert_allclose(streamrk.OnlineLearner(model).step(x[0]), model.predict(x)[0], atol=1e-4)

@@ -73,6 +73,9 @@ class Model(Checked):
         )
         require(np.all(self.errors >= 0), "an absolute error cannot be negative")
         self._require_a_row_for_each_frame()
+        self._require_modest()
+
+    def _require_modest(self) -> None:
         require_modest(self.stages, len(self.inputs))
         require_modest(self.watch, len(self.inputs))
 

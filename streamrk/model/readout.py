@@ -169,6 +169,9 @@ def _hopped(stage: Hopped, inner: Opened, width: int) -> Opened:
 class _Derived(Model):
     """Its stages may be of kinds that no file holds."""
 
+    def _require_modest(self) -> None:
+        """The model that it looks into was checked, and its own rows are as wide as that one's tape."""
+
     def to_bytes(self) -> bytes:
         raise ValueError("this is a view into a model and cannot be saved: save the model itself")
 
