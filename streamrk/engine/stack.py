@@ -28,7 +28,8 @@ def loop(
     precision: str,
 ) -> Loop:
     """Each argument has an entry for each layer. A large stack at bfloat16 multiplies in integers."""
-    dtype, halved = matmul.PRECISIONS[precision], precision == "bfloat16" and readouts.size >= _LARGE
+    dtype = matmul.PRECISIONS[precision]
+    halved = precision == "bfloat16" and readouts.size >= _LARGE and simd.X86  # ARM cannot add pairs at once
     tiles = matmul.padded(readouts, TILE, axis=1).reshape(len(readouts), -1, TILE, readouts.shape[2])
     matrices = [
         matmul.pack(projections, precision),

@@ -12,7 +12,7 @@ from streamrk.engine.stage import MAX_FRAMES
 from streamrk.engine.state import State
 from streamrk.kernels import Kernel
 
-MAX_STATE = 1 << 26  # cells times stride
+MAX_STATE = 1 << 24  # cells times stride
 CELL_COST = 24  # multiply-adds that take as long as a kernel value
 
 
