@@ -16,7 +16,7 @@ from samples import DEMO
 import streamrk
 from streamrk.cli import main
 from streamrk.io import listening
-from streamrk.io.annotations import write_mouth_changes, write_rhubarb_tsv
+from streamrk.io.annotations import write_mouth_changes
 from streamrk.io.microphone import Device
 from streamrk.speech.labeller import DECODER_LAG, Labeller
 from streamrk.speech.mouth import mouth_changes, mouth_cues
@@ -86,9 +86,9 @@ def test_live_shapes_rest_where_audio_was_lost():
     labeller = Labeller(streamrk.load("phones-en"))
     updates = [labeller.push(SPEECH[:12_000]), labeller.skip(4000), *labeller.run([SPEECH[16_000:32_000]])]
     write_mouth_changes(mouth_changes(updates), live := io.StringIO())
-    write_rhubarb_tsv(
-        mouth_cues(each for update in updates for each in update.segments), whole := io.StringIO()
-    )
+    cues = mouth_cues(each for update in updates for each in update.segments)
+    changes = [(cue.start, cue.label) for cue in cues] + [(cues[-1].end, "X")]
+    write_mouth_changes(changes, whole := io.StringIO())
     assert live.getvalue() == whole.getvalue()
     assert "0.74\tX\n0.99\t" in live.getvalue()
 

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from streamrk.io.annotations import write_rhubarb_json, write_rhubarb_tsv
+from streamrk.io.annotations import write_mouth_changes, write_rhubarb_json
 from streamrk.speech.mouth import VISEMES, mouth_cues, viseme_weights
 from streamrk.speech.phones import to_ipa
 from streamrk.speech.segments import GAP, Segment
@@ -65,12 +65,12 @@ def test_cues_merge_glide_and_rest_in_gaps():
 def test_rhubarb_tsv_is_written_as_cues_arrive():
     stream = io.StringIO()
 
-    def cues():
-        yield CUES[0]
+    def changes():
+        yield 0.0, "X"
         assert stream.getvalue() == "0.00\tX\n"
-        yield from CUES[1:]
+        yield from [(0.059, "D"), (0.29, "X")]
 
-    write_rhubarb_tsv(cues(), stream)
+    write_mouth_changes(changes(), stream)
     assert stream.getvalue() == "0.00\tX\n0.05\tD\n0.29\tX\n"
 
 
@@ -94,4 +94,4 @@ def test_rhubarb_json():
 
 def test_rhubarb_files_hold_only_shapes():
     with pytest.raises(ValueError, match="mouth_cues"):
-        write_rhubarb_tsv(spoken(["aa"]), io.StringIO())
+        write_rhubarb_json(spoken(["aa"]), io.StringIO())

@@ -9,7 +9,7 @@ from typing import IO, TextIO
 import numpy as np
 
 from streamrk.io.rows import printable
-from streamrk.speech.mouth import REST, SHAPES
+from streamrk.speech.mouth import SHAPES
 from streamrk.speech.segments import GAP, Segment
 
 _SPOOL_BYTES = 1 << 22
@@ -48,19 +48,6 @@ def write_audacity(segments: Iterable[Segment], stream: TextIO) -> None:
     """An Audacity label track, a line as each segment arrives."""
     for segment in segments:
         print(f"{segment.start:.6f}\t{segment.end:.6f}\t{printable(segment.label)}", file=stream, flush=True)
-
-
-def write_rhubarb_tsv(cues: Iterable[Segment], stream: TextIO) -> None:
-    """Mouth cues as Rhubarb's TSV. The last line closes the mouth at the end."""
-
-    def changes() -> Iterator[tuple[float, str]]:
-        end = 0.0
-        for cue in _visible(cues):
-            yield cue.start, cue.label
-            end = cue.end
-        yield end, REST
-
-    write_mouth_changes(changes(), stream)
 
 
 def write_mouth_changes(changes: Iterable[tuple[float, str]], stream: TextIO) -> None:

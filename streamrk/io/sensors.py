@@ -6,19 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrk.engine.jit import compiled, inlined
 from streamrk.engine.state import members
 from streamrk.io.states import input_frames
 from streamrk.io.tables import Table
-from streamrk.io.tables.times import DAY
+from streamrk.io.tracks import (
+    JUMP,
+    PERIOD_TOLERANCE,
+    Tracks,
+    are_breaks,
+    are_jumps,
+    find_sequences,
+    time_steps,
+)
 from streamrk.model.streams import MAX_STREAMS
 
 log = logging.getLogger("streamrk")
 
-_JUMP = 1.75  # periods: more than jitter, and less than one lost row
-_BREAK = 3.75  # periods: up to two lost rows, a stale state is better than none
-_PERIOD_TOLERANCE = 0.2
-_STEPS_TO_JUDGE = 8
 _MOST_WARNINGS = 20
 _NO_TIMES = np.empty((0, 2))
 
@@ -28,9 +31,7 @@ class Rows(NamedTuple):
 
     frames: np.ndarray  # with the last value held in each empty cell
     held: np.ndarray  # 1 if it had an empty cell
-    sequences: (
-        np.ndarray
-    )  # one number for rows that follow each other unbroken; -1 before a column's first value
+    sequences: np.ndarray  # one number for each unbroken run of rows; -1 before a column's first value
     ages: np.ndarray  # the rows that its group had before it
     ends: np.ndarray  # (n, 2): a row, and a sequence that is known from there on to have no more
     are_usable: bool  # whether every row is in a sequence
@@ -75,21 +76,11 @@ def sampling_period(table: Table, group: str = "") -> float:
     steps = steps[~np.isnan(steps)]
     usual = float(np.median(steps)) if len(steps) else 0.0
     # A coarse or erratic clock says nothing about which rows follow each other.
-    return usual if usual > 0 and np.mean((steps <= 0) | (steps > _JUMP * usual)) < 0.2 else 0.0
+    return usual if usual > 0 and np.mean((steps <= 0) | (steps > JUMP * usual)) < 0.2 else 0.0
 
 
 def periods_differ(period: float, trained: float) -> bool:
-    return bool(period and trained and abs(period / trained - 1) > _PERIOD_TOLERANCE)
-
-
-@inlined
-def are_jumps(steps: Any, period: float) -> Any:
-    return (steps > _JUMP * period) | (steps < -period)
-
-
-@inlined
-def _are_breaks(steps: Any, period: float) -> Any:
-    return (steps > _BREAK * period) | (steps < -period)
+    return bool(period and trained and abs(period / trained - 1) > PERIOD_TOLERANCE)
 
 
 def check_period(source: str, period: float, trained: float) -> None:
@@ -98,24 +89,6 @@ def check_period(source: str, period: float, trained: float) -> None:
             f"{source} has a row every {period:.4g} s, but training has one every {trained:.4g} s: "
             "resample it, or use --ignore-time"
         )
-
-
-class _Tracks(NamedTuple):
-    """What is remembered of each group."""
-
-    last: np.ndarray  # its latest value in each column
-    time: np.ndarray  # as in `Table.possible_seconds`
-    counts: np.ndarray
-
-    @classmethod
-    def new(cls, groups: int, channels: int) -> "_Tracks":
-        counts = np.zeros((groups, 5), np.int64)
-        counts[:, _SEQUENCE] = -1
-        return cls(np.full((groups, channels), np.nan), np.full((groups, 2), np.nan), counts)
-
-
-# The counts: its sequence, its rows, its steps in time, and those of them that were too long or too short.
-_SEQUENCE, _ROWS, _STEPS, _LONG, _SHORT = range(5)
 
 
 class Sequencer:
@@ -137,11 +110,10 @@ class Sequencer:
         self._inputs, self._group, self._period, self._live = inputs, group, float(period), live
         self._sizes = np.empty(0, np.int64) if sizes is None else sizes
         self._numbers: dict[str | None, int] = {}
-        self._tracks = _Tracks.new(1, len(inputs))
+        self._tracks = Tracks.new(1, len(inputs))
         self._sequences = self._warnings = 0
-        self._follow(
-            np.empty(0, np.int64), np.empty((0, len(inputs))), _NO_TIMES
-        )  # compile before a row waits
+        # Compile before a row waits.
+        self._follow(np.empty(0, np.int64), np.empty((0, len(inputs))), _NO_TIMES)
 
     def pieces(self, table: Table) -> Iterator[Piece]:
         rows = self.read(table)
@@ -152,19 +124,19 @@ class Sequencer:
     def read(self, table: Table) -> Rows:
         frames, groups = input_frames(table, self._inputs), _group_numbers(table, self._group, self._numbers)
         if len(self._numbers) > len(self._tracks.time):
-            both = zip(self._tracks, _Tracks.new(len(self._numbers), len(self._inputs)), strict=True)
-            self._tracks = _Tracks(*map(np.concatenate, both))
+            both = zip(self._tracks, Tracks.new(len(self._numbers), len(self._inputs)), strict=True)
+            self._tracks = Tracks(*map(np.concatenate, both))
         times = self._times(table)
         rows, steps, jumps, refused = self._follow(groups, frames, _NO_TIMES if times is None else times)
         if refused >= 0:
             own = steps[(groups == refused) & (steps > 0)]
-            wrong = own[np.abs(own / self._period - 1) > _PERIOD_TOLERANCE]
-            longer = self._tracks.counts[refused, _LONG] > self._tracks.counts[refused, _SHORT]
+            wrong = own[np.abs(own / self._period - 1) > PERIOD_TOLERANCE]
+            longer = self._tracks.runs_slow(refused)
             check_period(
                 table.source, float(np.median(wrong[(wrong > self._period) == longer])), self._period
             )
         if jumps:
-            breaks = _are_breaks(steps, self._period)
+            breaks = are_breaks(steps, self._period)
             for found, effect in (
                 (steps[breaks], "the state starts afresh there"),
                 (
@@ -184,17 +156,17 @@ class Sequencer:
     def restore(self, saved: Any) -> None:
         keys, tracks, self._sequences = saved
         self._numbers = {key: number for number, key in enumerate(keys)}
-        self._tracks = _Tracks(*map(np.array, tracks))
+        self._tracks = Tracks(*map(np.array, tracks))
 
     def _follow(
         self, groups: np.ndarray, frames: np.ndarray, times: np.ndarray
     ) -> tuple[Rows, np.ndarray, int, int]:
         facts, steps = np.empty((3, len(frames)), np.int64), np.empty(len(frames))
         ends, tracks = np.empty((2 * len(frames), 2), np.int64), self._tracks
-        jumps, refused = _time_steps(
+        jumps, refused = time_steps(
             groups, times, self._period, self._live, tracks.time, tracks.counts, steps
         )
-        self._sequences, ended, usable = _find_sequences(
+        self._sequences, ended, usable = find_sequences(
             groups,
             frames,
             steps,
@@ -228,81 +200,3 @@ class Sequencer:
             log.warning(
                 "%s%s", message, " (no more such warnings follow)" * (self._warnings == _MOST_WARNINGS)
             )
-
-
-@compiled
-def _time_steps(
-    groups: np.ndarray,
-    times: np.ndarray,
-    period: float,
-    live: bool,
-    latest: np.ndarray,
-    counts: np.ndarray,
-    steps: np.ndarray,
-) -> tuple[int, int]:
-    """Fill in the seconds since each row's group last spoke. Gives the jumps, and a refused group or -1."""
-    jumps, refused = 0, -1
-    for row in range(len(groups)):
-        group, step = groups[row], np.nan
-        # 01/02 and 01/03 are a day or a month apart. The model's period tells which.
-        for order in range(2):
-            time = times[row, order] if len(times) else np.nan
-            own, latest[group, order] = time - latest[group, order], time
-            if time < DAY and -DAY < own < -DAY / 2 and own + DAY <= _JUMP * period:
-                own += DAY  # a clock without dates passes midnight
-            if step != step or abs(own - period) < abs(step - period):
-                step = own
-        steps[row] = step
-        jumps += are_jumps(step, period)
-        if step > 0 and not (live and _excess(counts, group) <= -_STEPS_TO_JUDGE):
-            counts[group, _STEPS] += 1
-            counts[group, _LONG] += step > (1 + _PERIOD_TOLERANCE) * period
-            counts[group, _SHORT] += step < (1 - _PERIOD_TOLERANCE) * period
-            if live and _excess(counts, group) >= _STEPS_TO_JUDGE:
-                steps[row + 1 :] = np.nan
-                return jumps, group
-    for group in groups:
-        if not live and counts[group, _STEPS] >= _STEPS_TO_JUDGE and _excess(counts, group) > 0:
-            refused = group
-    return jumps, refused
-
-
-@inlined
-def _excess(counts: np.ndarray, group: int) -> int:
-    """By how many the steps that are wrong in one way outnumber the rest."""
-    return 2 * max(counts[group, _LONG], counts[group, _SHORT]) - counts[group, _STEPS]
-
-
-@compiled
-def _find_sequences(
-    groups: np.ndarray,
-    frames: np.ndarray,
-    steps: np.ndarray,
-    period: float,
-    sizes: np.ndarray,
-    last: np.ndarray,
-    counts: np.ndarray,
-    sequences: int,
-    facts: np.ndarray,
-    ends: np.ndarray,
-) -> tuple[int, int, int]:
-    """Fill in the holes in `frames`, and the rest of `Rows`. Gives the sequences, ends and usable rows."""
-    ended = usable = 0
-    for row in range(len(groups)):
-        group, held, is_usable = groups[row], False, True
-        for column in range(frames.shape[1]):
-            if np.isnan(frames[row, column]):
-                frames[row, column], held = last[group, column], True
-            last[group, column] = frames[row, column]
-            is_usable &= not np.isnan(frames[row, column])
-        sequence = counts[group, _SEQUENCE]
-        if is_usable and (sequence < 0 or _are_breaks(steps[row], period)):
-            if sequence >= 0:
-                ends[ended, 0], ends[ended, 1], ended = row, sequence, ended + 1
-            sequence, counts[group, _SEQUENCE], sequences = sequences, sequences, sequences + 1
-        facts[0, row], facts[1, row], facts[2, row] = held and is_usable, sequence, counts[group, _ROWS]
-        counts[group, _ROWS] += 1
-        usable += is_usable
-        if sequence >= 0 and group < len(sizes) and counts[group, _ROWS] == sizes[group]:
-            ends[ended, 0], ends[ended, 1], ended = row, sequence, ended + 1
-    return sequences, ended, usable

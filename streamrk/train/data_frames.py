@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from streamrk.io.sensors import are_jumps, periods_differ, sampling_period
+from streamrk.io.sensors import periods_differ, sampling_period
 from streamrk.io.tables import table_of
+from streamrk.io.tracks import are_jumps
 
 
 def has_names(sequence: Any) -> bool:

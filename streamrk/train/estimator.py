@@ -7,23 +7,17 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from streamrk.engine.checks import require
 from streamrk.engine.stage import LARGEST_INPUT, Stage
 from streamrk.frontend.context import Extend, Skip
-from streamrk.model.compose import Chain
 from streamrk.model.inputs import by_name, default_names
 from streamrk.model.model import Model
-from streamrk.model.probabilities import Softmax, Vote
 from streamrk.train import data_frames
 from streamrk.train.examples import FEWEST_FRAMES, Examples
 from streamrk.train.novelty import fit_watch
-
-_QUANTILES = 201
 
 
 def _is_many(X: Any) -> bool:
@@ -52,15 +46,11 @@ class Estimator(BaseEstimator):
 
     def _error(self, outputs: np.ndarray, truth: np.ndarray) -> Any:
         """Each target's RMSE, or the share of wrong classes."""
-        if isinstance(self, Classifier):
-            return np.mean(outputs.argmax(axis=1) != truth[:, 0])
-        return np.sqrt(np.mean((outputs - truth) ** 2, axis=0))
+        raise NotImplementedError
 
     def _record(self, outputs: np.ndarray, truth: np.ndarray) -> None:
-        """Keep the errors on held-out rows. A regressor's intervals come from them."""
+        """Keep the errors on held-out rows."""
         self.held_out_error_ = self._error(outputs, truth)
-        if not isinstance(self, Classifier):
-            self._quantiles = np.quantile(np.abs(outputs - truth), np.linspace(0, 1, _QUANTILES), axis=0)
 
     def _encode(self, targets: list[Any]) -> tuple[list[np.ndarray], tuple[str, ...]]:
         """Each sequence's targets as `Examples` holds them, and the class names."""
@@ -143,7 +133,7 @@ class Estimator(BaseEstimator):
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
         joined: Any = np.concatenate if _is_many(X) else np.asarray
         truth, predicted = joined(y), joined(self.predict(X))  # type: ignore[attr-defined]
-        known = ~_missing(truth).reshape(len(truth), -1).any(axis=1)
+        known = ~are_missing(truth).reshape(len(truth), -1).any(axis=1)
         return {
             "y_true": truth[known].astype(predicted.dtype if predicted.dtype.kind != "U" else str),
             "y_pred": predicted[known],
@@ -178,7 +168,7 @@ def check_precision(precision: str) -> None:
     )
 
 
-def _missing(values: np.ndarray) -> np.ndarray:
+def are_missing(values: np.ndarray) -> np.ndarray:
     return (values != values) | (values == None)  # noqa: E711 - elementwise
 
 
@@ -187,93 +177,3 @@ def _target_names(target: Any, count: int) -> tuple[str, ...]:
     if len(names) == count and all(name and isinstance(name, str) for name in names):
         return tuple(names)
     return ("y",) if count == 1 else tuple(f"y{number + 1}" for number in range(count))
-
-
-class Regressor(RegressorMixin, Estimator):
-    def _encode(self, targets: list[Any]) -> tuple[list[np.ndarray], tuple[str, ...]]:
-        require(not any(np.asarray(each).dtype.kind == "c" for each in targets), "Complex data not supported")
-        arrays = [np.asarray(each, np.float64) for each in targets]
-        self._is_flat = arrays[0].ndim == 1
-        arrays = [each[:, None] if each.ndim == 1 else each for each in arrays]
-        require(
-            all(each.ndim == 2 and each.shape[1] == arrays[0].shape[1] for each in arrays),
-            "targets must be (frames,) or (frames, outputs)",
-        )
-        require(
-            not any(np.any(np.abs(each) > LARGEST_INPUT) for each in arrays),
-            f"the target y holds infinity, or a value beyond ±{LARGEST_INPUT:g}",
-        )
-        return arrays, ()
-
-    def predict(self, X: Any) -> Any:
-        return self._each(
-            X, lambda frames: self.model_.predict(frames)[:, 0 if self._is_flat else slice(None)]
-        )
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return r2_score(**self._scored(X, y, sample_weight))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
-
-
-class Classifier(ClassifierMixin, Estimator):
-    def _encode(self, targets: list[Any]) -> tuple[list[np.ndarray], tuple[str, ...]]:
-        # Objects keep a NaN among strings from turning into the label "nan".
-        arrays = [np.asarray(each, object if isinstance(each, list) else None) for each in targets]
-        require(
-            all(each.ndim and each.size == len(each) for each in arrays),
-            "y should be a 1d array: one label for each frame",
-        )
-        values = np.concatenate([each.ravel() for each in arrays])
-        known = ~_missing(values)
-        present = np.array(values[known].tolist()) if values.dtype == object else values[known]
-        check_classification_targets(present)
-        self.classes_, indices = np.unique(present, return_inverse=True)
-        require(
-            len(self.classes_) > 1,
-            f"a classifier needs two classes, and y has only one class or none: {self.classes_.tolist()}",
-        )
-        encoded = np.full((len(values), 1), np.nan)
-        encoded[known, 0] = indices
-        labels = tuple(
-            str(int(label) if isinstance(label, float) else label) for label in self.classes_.tolist()
-        )
-        return np.split(encoded, np.cumsum([len(each) for each in arrays])[:-1]), labels
-
-    def predict_proba(self, X: Any) -> Any:
-        return self._each(X, lambda frames: self.model_.predict(frames))
-
-    def predict(self, X: Any) -> Any:
-        return self._each(X, lambda frames: self.classes_[self.model_.predict(frames).argmax(axis=1)])
-
-    def margins(self, X: Any) -> Any:
-        """Each binary classifier's output: one for each class, or for the pairs (0, 1), (0, 2) … (1, 2) …."""
-        return self._each(X, self._margins)
-
-    def _margins(self, frames: np.ndarray) -> np.ndarray:
-        return Chain(tuple(each for each in self.model_.stages if not isinstance(each, Softmax | Vote))).run(
-            frames
-        )
-
-    def decision_function(self, X: Any) -> Any:
-        """A score for each class: its margin, or its votes plus half its probability.
-
-        With two classes it is one margin, positive for the second.
-        """
-        return self._each(X, self._decisions)
-
-    def _decisions(self, frames: np.ndarray) -> np.ndarray:
-        margins, classes = self._margins(frames), len(self.classes_)
-        vote = next((stage for stage in self.model_.stages if isinstance(stage, Vote)), None)
-        if classes == 2:
-            return -margins[:, 0] if vote else (margins[:, 1] - margins[:, 0]) / 2
-        if not vote:
-            return margins
-        first, second = np.eye(classes)[np.array(np.triu_indices(classes, 1))]
-        return (margins >= 0) @ first + (margins < 0) @ second + vote.run(margins) / 2
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return accuracy_score(**self._scored(X, y, sample_weight))

@@ -8,7 +8,7 @@ from streamrk.io.corpus import Recording
 from streamrk.model.model import Model
 from streamrk.train.audio.frames import Framing, label_set
 from streamrk.train.audio.store import stored_examples
-from streamrk.train.estimator import Classifier
+from streamrk.train.classifier import Classifier
 
 
 def fit_recordings(classifier: Classifier, recordings: Sequence[Recording], folder: Path) -> Model:

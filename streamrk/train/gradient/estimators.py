@@ -14,10 +14,12 @@ from streamrk.model.compose import Chain
 from streamrk.model.probabilities import Softmax
 from streamrk.model.tapes import MAX_STATE
 from streamrk.train.calibration import calibrated
-from streamrk.train.estimator import Classifier, Estimator, Regressor
+from streamrk.train.classifier import Classifier
+from streamrk.train.estimator import Estimator
 from streamrk.train.examples import BLOCK, Examples
 from streamrk.train.gradient import require_jax
 from streamrk.train.memory import Needs, require_memory
+from streamrk.train.regressor import Regressor
 from streamrk.train.tape.selection import most_scored, standardiser, thinned
 
 _RUN_LENGTH = 4

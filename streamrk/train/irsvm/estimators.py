@@ -13,12 +13,14 @@ from streamrk.frontend.affine import Affine
 from streamrk.kernels import Gaussian, Kernel, Linear
 from streamrk.model.compose import Chain, Sum
 from streamrk.model.tapes import Tape
-from streamrk.train.estimator import Classifier, Estimator, Regressor, check_ridge_and_effort
+from streamrk.train.classifier import Classifier
+from streamrk.train.estimator import Estimator, check_ridge_and_effort
 from streamrk.train.examples import Examples
 from streamrk.train.irsvm.dynamics import Objective, SumKernel, intrinsic_state, trace
 from streamrk.train.memory import Needs, require_memory
 from streamrk.train.newton import Fit, Trial, choose_ridge, margin_bounds, newton, residuals
 from streamrk.train.parallel import in_parallel
+from streamrk.train.regressor import Regressor
 from streamrk.train.tape.pairs import Pool, Scheme, labels_at, split
 from streamrk.train.tape.selection import scaled, standardiser
 

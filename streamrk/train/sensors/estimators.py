@@ -10,11 +10,13 @@ from streamrk.engine.checks import require
 from streamrk.engine.stage import MAX_WIDTH, Stage
 from streamrk.model.probabilities import Softmax
 from streamrk.train.calibration import calibrated
-from streamrk.train.estimator import Classifier, Estimator, Regressor, check_precision, check_ridge_and_effort
+from streamrk.train.classifier import Classifier
+from streamrk.train.estimator import Estimator, check_precision, check_ridge_and_effort
 from streamrk.train.examples import Examples
 from streamrk.train.memory import Needs, require_memory
 from streamrk.train.novelty import fit_watch
 from streamrk.train.precision import with_precision
+from streamrk.train.regressor import Regressor
 from streamrk.train.sensors import cleaning
 from streamrk.train.sensors.contest import Field, Outcome, search
 from streamrk.train.sensors.ground import EFFORTS, Ground

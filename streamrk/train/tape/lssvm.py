@@ -12,10 +12,12 @@ from streamrk.kernels import Kernel
 from streamrk.model.compose import Chain
 from streamrk.model.probabilities import Softmax
 from streamrk.train.calibration import calibrated
-from streamrk.train.estimator import Classifier, Estimator, Regressor, check_precision, check_ridge_and_effort
+from streamrk.train.classifier import Classifier
+from streamrk.train.estimator import Estimator, check_precision, check_ridge_and_effort
 from streamrk.train.examples import Examples
 from streamrk.train.memory import Needs, require_memory
 from streamrk.train.precision import with_precision
+from streamrk.train.regressor import Regressor
 from streamrk.train.tape import search
 from streamrk.train.tape.batches import block_rows
 from streamrk.train.tape.pairs import Classified, Scheme, fit_on_tape, needs_on_tape
