@@ -37,6 +37,8 @@ def inspect(options: argparse.Namespace) -> None:
         }
     elif model.period:
         facts["period_s"] = model.period
+    if model.missing:
+        facts["missing"] = list(model.missing)
     facts |= {
         "horizon": model.horizon,
         "group": model.group,

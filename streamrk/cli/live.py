@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import itertools
-import signal
 import sys
 import threading
 import time
@@ -12,6 +11,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from streamrk.cli import options as shared
+from streamrk.cli.stopping import on_stop
 from streamrk.io.audio import read_audio
 from streamrk.io.listening import listen
 from streamrk.io.microphone import list_devices
@@ -58,24 +58,7 @@ def listen_command(options: argparse.Namespace) -> None:
     check_outputs([options.output or sys.stdout], [options.model])
     model, stop = load(options.model), threading.Event()
     with contextlib.closing(listen(model, options.device, options.seconds, stop)) as updates:
-        _show(updates, model, options, _signals_set(stop))
-
-
-@contextlib.contextmanager
-def _signals_set(stop: threading.Event) -> Iterator[None]:
-    """The first Ctrl-C only asks, so that it cannot land in the middle of a row. A second one insists."""
-
-    def ask(*_: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    previous = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        _show(updates, model, options, on_stop(lambda _: stop.set()))
 
 
 def _is_watched(options: argparse.Namespace) -> bool:

@@ -6,11 +6,12 @@ import hashlib
 import io
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
 from streamrk.cli import options as shared
+from streamrk.cli.stopping import ending_early
 from streamrk.io import plots
 from streamrk.io.checkpoints import Checkpoint
 from streamrk.io.jobs import AudioJob, FileJob, Job, PipeJob
@@ -126,26 +127,36 @@ def _run_table(model: Model, options: argparse.Namespace, checkpoint: Checkpoint
     def predictor(names: Iterable[str], tables: Iterable[Any] = ()) -> Predictor:
         group, on_refusal = group_column(model, names, options.group), log.warning if is_pipe else None
         return Predictor(
-            model, group, options.ignore_time, on_refusal, options.warm_up, sizes_of(tables, group)
+            model, group, options.ignore_time, on_refusal, options.warm_up, sizes_of(model, tables, group)
         )
 
-    job: Job
+    def write(job: Job) -> None:
+        format: Any = "jsonl" if shared.output_format(options) == "jsonl" else "csv"
+        if checkpoint:
+            job.write(checkpoint, format)
+            return
+        with opened(options.output, live=not is_plain(options.input)) as stream:
+            writer = RowWriter(stream, format)
+            for columns in job.blocks():
+                writer.write(columns)
+
+    missing = [*model.missing, *options.missing]
     if is_pipe:
         predictor([model.group])  # compile before the first row arrives
-        batches = arrivals(cast(io.BufferedReader, sys.stdin.buffer))
-        reader = PipeReader([*model.missing, *options.missing], numeric_inputs(model.inputs), log.warning)
-        job = PipeJob(batches, reader, predictor, options.probabilities, options.live)
+        reader = PipeReader(missing, numeric_inputs(model.inputs), log.warning)
+        with _input(arrivals(cast(io.BufferedReader, sys.stdin.buffer)), model, options) as batches:
+            write(PipeJob(batches, reader, predictor, options.probabilities, options.live))
     else:
-        tables = TableFile(options.input, missing=[*model.missing, *options.missing])
-        job = FileJob(tables, predictor(tables.names, tables), options.probabilities)
-    format: Any = "jsonl" if shared.output_format(options) == "jsonl" else "csv"
-    if checkpoint:
-        job.write(checkpoint, format)
-        return
-    with opened(options.output, live=not is_plain(options.input)) as stream:
-        writer = RowWriter(stream, format)
-        for columns in job.blocks():
-            writer.write(columns)
+        tables = TableFile(options.input, missing=missing)
+        ready = predictor(tables.names, tables)
+        with _input(iter(tables), model, options) as parts:
+            write(FileJob(parts, ready, options.probabilities))
+
+
+def _input(items: Iterator[Any], model: Model, options: argparse.Namespace) -> Any:
+    """A file can be run again, and a checkpoint resumed. Otherwise, what is held back must come out."""
+    is_safe = options.checkpoint or is_plain(options.input) or not (model.lookahead or model.sample_rate)
+    return contextlib.nullcontext(items) if is_safe else ending_early(items)
 
 
 def _run_audio(model: Model, options: argparse.Namespace, checkpoint: Checkpoint | None) -> None:
@@ -154,15 +165,15 @@ def _run_audio(model: Model, options: argparse.Namespace, checkpoint: Checkpoint
     output, figure = shared.audio_output(options, model), options.plot and plots.new_figure(options.plot)
     with open_audio(options.input, raw_rate=options.raw_rate) as audio:
         labeller, opening = Labeller(model, audio.rate), plots.Opening(audio.rate)
-        blocks = opening.hearing(audio.blocks()) if figure else audio.blocks()
-        if checkpoint:
-            AudioJob(blocks, model, audio.rate, output).write(checkpoint, output.format)
-            if figure:  # a resumed run skips what it has labelled
-                opening.updates = list(labeller.run(opening.blocks))
-        else:
-            updates = opening.noting(labeller.run(blocks)) if figure else labeller.run(blocks)
-            with opened(options.output, live=not is_plain(options.input)) as stream:
-                output.write(updates, stream, options.input)
-    if figure:
-        opening.draw(figure, model.labels, output.name)
-        plots.save(figure, options.plot)
+        with _input(opening.hearing(audio.blocks()) if figure else audio.blocks(), model, options) as blocks:
+            if checkpoint:
+                AudioJob(blocks, model, audio.rate, output).write(checkpoint, output.format)
+                if figure:  # a resumed run skips what it has labelled
+                    opening.updates = list(labeller.run(opening.blocks))
+            else:
+                updates = opening.noting(labeller.run(blocks)) if figure else labeller.run(blocks)
+                with opened(options.output, live=not is_plain(options.input)) as stream:
+                    output.write(updates, stream, options.input)
+            if figure:
+                opening.draw(figure, model.labels, output.name)
+                plots.save(figure, options.plot)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from streamrk.cli import options as shared
-from streamrk.cli.train_options import add_options, settings_in
+from streamrk.cli.train_options import add_options, column_list, settings_in
 from streamrk.io.outputs import check_outputs
 from streamrk.io.tables import Table, read_table
 from streamrk.model.model import Model, load
@@ -82,7 +82,11 @@ def _from_tables(options: argparse.Namespace, settings: dict[str, Any], folder: 
 
     if options.adapt or options.timit or options.tier:
         raise ValueError("--adapt, --timit and --tier are for audio, and DATA is tables")
-    tables, missing = _read_tables(options)
+    tables = [read_table(path, missing=options.missing) for path in options.data]
+    for name in "target", "inputs", "exclude":
+        setattr(options, name, column_list(getattr(options, name), tables[0].names))
+    markers = [] if options.as_is else _markers(tables, options)
+    tables = [table.marking(markers) for table in tables]
     data = table_data(
         tables,
         options.target,
@@ -97,23 +101,27 @@ def _from_tables(options: argparse.Namespace, settings: dict[str, Any], folder: 
     model = fit_tables(
         data, options.method, options.effort, options.seed, folder, settings, not options.as_is
     )
-    return dataclasses.replace(model, missing=tuple(missing))
+    return dataclasses.replace(model, missing=(*markers, *options.missing))
 
 
-def _read_tables(options: argparse.Namespace) -> tuple[list[Table], list[str]]:
-    """And the markers of no value that they were read with."""
-    from streamrk.train.columns import find_markers
+def _markers(tables: list[Table], options: argparse.Namespace) -> list[str]:
+    """The cells that seem to mean no value."""
+    from streamrk.train.columns import find_markers, find_words
+    from streamrk.train.tables import target_columns
 
-    tables = [read_table(path, missing=options.missing) for path in options.data]
-    if options.as_is or not (markers := find_markers(tables)):
-        return tables, options.missing
-    spelled = " ".join(f"--missing={marker}" for marker in markers)
-    if not all(path.is_file() for path in options.data):
-        raise ValueError(f"{', '.join(markers)} seems to mean no value: give {spelled}, or --as-is")
-    log.warning("%s is read as no value, here and wherever the model is run", " or ".join(markers))
-    tables.clear()
-    markers += options.missing
-    return [read_table(path, missing=markers) for path in options.data], markers
+    first = tables[0]
+    targets = target_columns(first, options.target)
+    texts = [name for name in targets if options.classify or not first.is_numeric(name)]
+    texts += [first.find(options.group)] if options.group else []
+    unread = {*texts, *first.time_columns, *map(first.find, options.exclude)}
+    read = [
+        name for name in (*map(first.find, options.inputs or first.names), *targets) if name not in unread
+    ]
+    markers = find_markers(tables) + find_words(tables, read, texts)
+    if markers:
+        verb = "is" if len(markers) == 1 else "are"
+        log.warning("%s %s read as no value, here and wherever the model is run", ", ".join(markers), verb)
+    return markers
 
 
 def _from_audio(options: argparse.Namespace, settings: dict[str, Any], folder: Path) -> Model:

@@ -2,10 +2,12 @@
 
 import argparse
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from streamrk.cli import options as shared
+from streamrk.io.tables.table import folded
 from streamrk.kernels import KERNELS
 
 METHODS = ("auto", "lssvm", "hinge", "sparse-hinge", "irsvm", "stack")
@@ -25,10 +27,6 @@ _SETTINGS = (
     "window",
     "hop",
 )
-
-
-def _columns(text: str) -> list[str]:
-    return [name for name in text.split(",") if name.strip()]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -61,26 +59,24 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     shared.add_scheduler_option(parser)
     tables = shared.add_table_options(parser)
     tables.add_argument(
-        "--target", type=_columns, default=[], metavar="COLS", help="the columns to predict, comma-separated"
+        "--target", default="", metavar="COLS", help="the columns to predict, comma-separated"
     )
     tables.add_argument(
         "--inputs",
-        type=_columns,
-        default=[],
+        default="",
         metavar="COLS",
         help="by default, the other numeric columns, less time, counters, constants and the like",
     )
     tables.add_argument(
         "--exclude",
-        type=_columns,
-        default=[],
+        default="",
         metavar="COLS",
         help="columns that must not be inputs, such as those that will not be measured live",
     )
     tables.add_argument(
         "--as-is",
         action="store_true",
-        help="fit numbers that look like missing-value markers, spikes or repeated lab values",
+        help="look for no missing-value markers, spikes or repeated lab values",
     )
     tables.add_argument(
         "--classify", action="store_true", help="a numeric target is a class; a text target always is"
@@ -144,6 +140,17 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     method.add_argument("--state-size", type=int, metavar="N", help="of the IRSVM")
     method.add_argument("--steps", type=shared.count, metavar="N", help="the most gradient steps for a stack")
     method.add_argument("--precision", choices=("float32", "float64"))
+
+
+def column_list(text: str, names: Sequence[str]) -> list[str]:
+    """COLS, split at its commas but for those within one of a table's `names`."""
+    known, parts, columns = set(map(folded, names)), text.split(","), []
+    longest = 1 + max((name.count(",") for name in names), default=0)
+    while parts:
+        count = next((n for n in range(longest, 1, -1) if folded(",".join(parts[:n])) in known), 1)
+        columns.append(",".join(parts[:count]))
+        del parts[:count]
+    return [name for name in columns if name.strip()]
 
 
 def settings_in(options: argparse.Namespace) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from streamrk.engine.checks import require
 from streamrk.io.outputs import naming
 from streamrk.model import document
 
-_VERSION = 2  # of what the jobs save
+_VERSION = 3  # of what the jobs save
 _LENGTH_BYTES = 8
 _READ_BYTES = 1 << 20
 _WORK_TO_SAVING = 9  # a large state is saved less often, so that saving takes at most a tenth of the time

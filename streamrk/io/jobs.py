@@ -9,7 +9,8 @@ import numpy as np
 
 from streamrk.io.checkpoints import Checkpoint
 from streamrk.io.outputs import naming
-from streamrk.io.predictions import Predicted, Predictor
+from streamrk.io.predicted import Predicted
+from streamrk.io.predictions import Predictor
 from streamrk.io.results import AudioOutput
 from streamrk.io.rows import RowWriter
 from streamrk.io.tables import Table

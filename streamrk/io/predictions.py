@@ -1,15 +1,15 @@
 """A sensor model run over tables: one output row for each input row, in order."""
 
-import functools
 import itertools
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamrk.engine.state import members
-from streamrk.io.rows import probability_columns
+from streamrk.io.predicted import Predicted
 from streamrk.io.sensors import Rows, Sequencer, group_sizes
 from streamrk.io.tables import Table, TableFile
 from streamrk.io.tables.table import folded
@@ -18,50 +18,10 @@ from streamrk.model.model import Model
 from streamrk.model.slots import TooManyStreams
 from streamrk.model.streams import RefusedStream
 
+log = logging.getLogger("streamrk")
+
 _ENDS_AT_ONCE = 256  # sequences that have ended and still hold a state
-
-
-class Predicted(NamedTuple):
-    """A table, and the model's outputs for its rows: NaN where there is none."""
-
-    table: Table
-    outputs: np.ndarray
-    frames: np.ndarray  # as in Rows
-    held: np.ndarray  # 1 where an empty input cell held its last value
-    warming: np.ndarray  # rows of the warm-up
-    sequences: np.ndarray  # as in Rows
-    ended: np.ndarray  # the sequences that have no rows in later tables, as far as is known
-    waiting: np.ndarray  # rows whose outputs the look-ahead still holds
-
-    def columns(self, model: Model, group: str = "", probabilities: bool = False) -> dict[str, Any]:
-        table, outputs = self.table, self.outputs
-        passed = _passed(table.time_columns, group and table.find(group), model.inputs, model.targets)
-        columns: dict[str, Any] = {name: table.text(name) for name in passed}
-        if model.labels:
-            chances = outputs[:, : len(model.labels)]
-            best = np.where(np.isnan(chances[:, 0]), -1, chances.argmax(axis=1))
-            columns[model.targets[0]] = np.array([*model.labels, None], object)[best]
-            if probabilities:
-                columns |= probability_columns(model.labels, chances)
-        for place, name in enumerate(model.outputs):
-            if place >= len(model.labels):
-                columns[_unused(name, columns)] = outputs[:, place]
-        columns[_unused("held", columns)] = self.held
-        return columns
-
-
-@functools.lru_cache(maxsize=16)
-def _passed(
-    times: tuple[str, ...], group: str, inputs: tuple[str, ...], targets: tuple[str, ...]
-) -> list[str]:
-    """The columns that are copied to the output."""
-    read, predicted = (set(map(folded, names)) for names in (inputs, targets))
-    names = [name for name in times if folded(name) not in read] + [group] * bool(group)
-    return [name for name in names if folded(name) not in predicted]
-
-
-def _unused(name: str, columns: dict[str, Any]) -> str:
-    return _unused(f"input_{name}", columns) if name in columns else name
+MOST_WAITING, _CHECKED_EVERY = 100_000, 10_000  # rows behind a silent group's look-ahead
 
 
 def group_column(model: Model, names: Iterable[str], chosen: str | None) -> str:
@@ -71,10 +31,10 @@ def group_column(model: Model, names: Iterable[str], chosen: str | None) -> str:
     return model.group if folded(model.group) in map(folded, names) else ""
 
 
-def sizes_of(tables: Iterable[Table], group: str) -> np.ndarray | None:
+def sizes_of(model: Model, tables: Iterable[Table], group: str) -> np.ndarray | None:
     """`group_sizes`, if the tables can be read twice. A group then gives up its state at its last row."""
     twice = isinstance(tables, list) or (isinstance(tables, TableFile) and tables.is_plain)
-    return group_sizes(tables, group) if group and twice else None
+    return group_sizes((table.marking(model.missing) for table in tables), group) if group and twice else None
 
 
 class Predictor:
@@ -102,6 +62,8 @@ class Predictor:
         self._is_guided = warm_up and model.has_feedback and not (model.horizon or model.labels)
         self._pending: deque[Predicted] = deque()
         self._owed: dict[int, deque[tuple[Predicted, np.ndarray]]] = {}  # the waiting rows, by sequence
+        self._answered: dict[int, int] = {}  # rows in a sequence's look-ahead that were given early
+        self._has_warned = False
         self.done = 0  # rows pushed
 
     def push(self, table: Table) -> list[Predicted]:
@@ -131,14 +93,18 @@ class Predictor:
         for table, *arrays in self._pending:
             shown = [*table.time_columns, *([table.find(self.group)] if self.group else [])]
             pending.append([{name: table.text(name) for name in shown}, table.time_columns, arrays])
-        streams = [[sequence, self._streams.snapshot(sequence)] for sequence in self._streams]
+        streams = [
+            [each, self._streams.snapshot(each), self._answered.get(each, 0)] for each in self._streams
+        ]
         return [self.done, self._sequencer.snapshot(), streams, pending]
 
     def restore(self, saved: Any) -> None:
         self.done, sequencer, streams, pending = saved
         self._sequencer.restore(sequencer)
-        for sequence, state in streams:
+        for sequence, state, answered in streams:
             self._streams.add(sequence, state)
+            if answered:
+                self._answered[sequence] = answered
         for cells, time_columns, arrays in pending:
             table = Table("", cells, range(len(arrays[0])))
             table.time_columns = tuple(time_columns)
@@ -165,13 +131,42 @@ class Predictor:
     def _carefully(self, result: Predicted, rows: Rows, measured: np.ndarray | None) -> None:
         at, ends = rows.ends.T
         cuts = (at[_ENDS_AT_ONCE::_ENDS_AT_ONCE] if self.group else at).tolist()
-        for start, stop in itertools.pairwise([0, *cuts, len(rows.frames)]):
+        # Silence is looked for at fixed rows, so that where the batches fall changes nothing.
+        first = _CHECKED_EVERY - self.done % _CHECKED_EVERY
+        checks = (
+            range(first, len(rows.frames) + 1, _CHECKED_EVERY) if self._looks_ahead and self.group else ()
+        )
+        for start, stop in itertools.pairwise(sorted({0, *cuts, *checks, len(rows.frames)})):
             places = start + np.flatnonzero(rows.sequences[start:stop] >= 0)
             if measured is not None:
                 self._advance(result, places[result.warming[places]], rows.frames, measured)
                 places = places[~result.warming[places]]
             self._advance(result, places, rows.frames, None)
             self._end(ends[at.searchsorted(start) : at.searchsorted(stop)].tolist())
+            if stop in checks:
+                self._answer_the_silent(result, stop)
+
+    def _answer_the_silent(self, latest: Predicted, stop: int) -> None:
+        """Rows that have waited too long get what the input's end would give them. Their states carry on."""
+        patience = max(MOST_WAITING, 4 * self.model.lookahead * len(self._streams))
+        overdue = sum(len(result.table) for result in self._pending) + stop - patience
+        for result in *self._pending, latest:
+            if overdue <= 0:
+                return
+            for sequence, places in _by_sequence(result, np.flatnonzero(result.waiting[:overdue])).items():
+                state, outputs = self._streams.snapshot(sequence), self._streams.finish(sequence)
+                self._deliver(sequence, outputs)
+                self._streams.add(sequence, state)
+                self._answered[sequence] = len(outputs)
+                if not self._has_warned:
+                    self._has_warned = True
+                    log.warning(
+                        "%s: %s %r has kept %s rows waiting; the last rows of a group that falls silent "
+                        "are predicted without their look-ahead",
+                        *(latest.table.source, self.group, result.table.text(self.group)[places[0]]),
+                        f"{patience:,}",
+                    )
+            overdue -= len(result.table)
 
     def _advance(
         self, result: Predicted, places: np.ndarray, frames: np.ndarray, measured: np.ndarray | None
@@ -212,6 +207,10 @@ class Predictor:
             self._deliver(sequence, outputs)
 
     def _deliver(self, sequence: int, outputs: np.ndarray) -> None:
+        if answered := self._answered.pop(sequence, 0):
+            if answered > len(outputs):
+                self._answered[sequence] = answered - len(outputs)
+            outputs = outputs[answered:]
         while len(outputs):
             result, places = self._owed[sequence].popleft()
             now, later = places[: len(outputs)], places[len(outputs) :]
@@ -249,7 +248,7 @@ def predict_tables(
     warm_up: int = 0,
 ) -> Iterator[Predicted]:
     """A `Predictor` over the tables of one file or pipe: one result for each."""
-    predictor = Predictor(model, group, ignore_time, on_refusal, warm_up, sizes_of(tables, group))
+    predictor = Predictor(model, group, ignore_time, on_refusal, warm_up, sizes_of(model, tables, group))
     for table in tables:
-        yield from predictor.push(table)
+        yield from predictor.push(table.marking(model.missing))
     yield from predictor.finish()

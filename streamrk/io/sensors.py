@@ -40,7 +40,7 @@ class Rows(NamedTuple):
 class Piece(NamedTuple):
     """Rows of one table that follow each other in one sequence."""
 
-    rows: np.ndarray
+    rows: np.ndarray | slice
     frames: np.ndarray
 
 
@@ -53,6 +53,11 @@ def _group_numbers(table: Table, group: str, known: dict[str | None, int]) -> np
     if len(known) > MAX_STREAMS:
         raise ValueError(f"{table.source} has over {MAX_STREAMS:,} values of {group!r}")
     return np.fromiter(map(known.__getitem__, keys), np.int64, len(keys))
+
+
+def _stretches(numbers: np.ndarray) -> Iterator[slice]:
+    changes = (np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist()
+    return map(slice, [0, *changes], [*changes, len(numbers)])
 
 
 def group_sizes(tables: Iterable[Table], group: str) -> np.ndarray:
@@ -72,7 +77,8 @@ def sampling_period(table: Table, group: str = "") -> float:
         raise ValueError(f"{error}; or use --ignore-time") from None
     if times is None or len(times) < 2:
         return 0.0
-    steps = np.concatenate([np.diff(times[rows]) for rows in members(_group_numbers(table, group, {}))])
+    parts = members(_group_numbers(table, group, {})) if group else [slice(None)]
+    steps = np.concatenate([np.diff(times[rows]) for rows in parts])
     steps = steps[~np.isnan(steps)]
     usual = float(np.median(steps)) if len(steps) else 0.0
     # A coarse or erratic clock says nothing about which rows follow each other.
@@ -116,10 +122,10 @@ class Sequencer:
         self._follow(np.empty(0, np.int64), np.empty((0, len(inputs))), _NO_TIMES)
 
     def pieces(self, table: Table) -> Iterator[Piece]:
-        rows = self.read(table)
-        return (
-            Piece(own, rows.frames[own]) for own in members(rows.sequences) if rows.sequences[own[0]] >= 0
-        )
+        frames, _, sequences, *_ = self.read(table)
+        # Without groups, each sequence is a stretch of the table, and need not be copied.
+        parts: Iterable[Any] = members(sequences) if self._group else _stretches(sequences)
+        return (Piece(own, frames[own]) for own in parts if sequences[own].max(initial=-1) >= 0)
 
     def read(self, table: Table) -> Rows:
         frames, groups = input_frames(table, self._inputs), _group_numbers(table, self._group, self._numbers)

@@ -1,12 +1,11 @@
-"""A text column of a few states as inputs: "pump = on" is 1 in the rows where the column pump says On."""
+"""A table's columns as a model's inputs, some of which may be the states of a text column."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from streamrk.io.tables import Table
-
-EQUALS = " = "
+from streamrk.model.cells import EQUALS, source_of, state_value
 
 
 def numeric_inputs(inputs: Sequence[str]) -> list[str]:
@@ -21,12 +20,8 @@ def input_frames(table: Table, inputs: Sequence[str]) -> np.ndarray:
     frames, is_state = np.empty((len(table), len(inputs))), np.array([name in states for name in inputs])
     frames[:, ~is_state] = table.numbers([name for name in inputs if name not in states])
     for at in np.flatnonzero(is_state).tolist():
-        column, _, state = inputs[at].rpartition(EQUALS)
+        column, state = source_of(inputs[at])
         cells = table.text(column)
-        values = {cell: float(state_of(cell) == state) if cell else np.nan for cell in set(cells)}
+        values = {cell: state_value(cell, state) for cell in set(cells)}
         frames[:, at] = np.fromiter(map(values.__getitem__, cells), float, len(cells))
     return frames
-
-
-def state_of(cell: str) -> str:
-    return " ".join(cell.casefold().replace("=", " ").split())

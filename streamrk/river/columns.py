@@ -3,11 +3,13 @@
 import math
 import warnings
 from collections.abc import Hashable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from streamrk.engine.stage import LARGEST_INPUT
+from streamrk.model.cells import marker_numbers, source_of, state_value
 from streamrk.model.inputs import default_names
 from streamrk.model.model import Model
 
@@ -26,13 +28,20 @@ class Columns:
         self._places: dict[Hashable, int] = {name: at for at, name in enumerate(self.names)}
         if tuple(self.names) == default_names(len(self.names)):
             self._places |= {at: at for at in range(len(self.names))}  # as `stream.iter_array` numbers them
+        self._missing = model.missing if model else ()
+        self._markers = marker_numbers(self._missing)
+        self._states = dict[str, dict[str, str]]()  # by text column, each state's input
+        for name in self.names:
+            column, state = source_of(name)
+            if state:
+                self._states.setdefault(column.casefold(), {})[state] = name
         self._unseen = set(range(len(self.names)))
         self._latest = _usual_frame(model).tolist() if model else []
 
     def read(self, x: Mapping[Hashable, Any]) -> Row:
         """The features that have a number, and are of use."""
         row = {}
-        for key, value in x.items():
+        for key, value in (self._as_in_training(x) if self._missing or self._states else x).items():
             if type(value) is float and key in self._places and -LARGEST_INPUT <= value <= LARGEST_INPUT:
                 row[key] = value
                 continue
@@ -65,8 +74,24 @@ class Columns:
             )
         return frame
 
+    def is_marker(self, value: Any) -> bool:
+        """Whether it meant no value in the model's training tables."""
+        return bool(self._missing) and (
+            value in self._markers if isinstance(value, Real) else str(value) in self._missing
+        )
+
     def hold(self, frame: list[float]) -> None:
         self._latest = frame
+
+    def _as_in_training(self, x: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        """With text columns as their states, and without the model's markers of no value."""
+        row: dict[Hashable, Any] = {}
+        for key, value in x.items():
+            if states := self._states.get(str(key).casefold()):
+                row |= {name: state_value(value, state, self._missing) for state, name in states.items()}
+            elif not self.is_marker(value):
+                row[key] = value
+        return row
 
     def _place(self, key: Hashable) -> int | None:
         if key in self._places or not self._is_fixed:

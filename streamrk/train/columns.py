@@ -8,8 +8,9 @@ from hashlib import sha256
 
 import numpy as np
 
-from streamrk.io.states import EQUALS, input_frames, state_of
+from streamrk.io.states import input_frames
 from streamrk.io.tables import Table
+from streamrk.model.cells import EQUALS, state_of
 
 log = logging.getLogger("streamrk")
 
@@ -21,6 +22,8 @@ _SAMPLE = 1_000_000
 _FEWEST_LEVELS = 10  # of a column in which a marker can stand out
 _FEWEST_RESULTS, _MOST_FRESH = 24, 0.25  # of a repeated lab value, and their share of the rows
 _MOST_STATES, _ROWS_OF_A_STATE = 12, 10
+_MOST_WORDS = 20
+_WORD = re.compile(r"#\S+[!?]|(?![-+]?inf(inity)?$)\D+", re.IGNORECASE)  # a spreadsheet's error, or no digit
 _RAILS = 32_767, 32_768, 65_535
 
 
@@ -62,13 +65,8 @@ def channels_of(tables: Sequence[Table], name: str) -> list[str]:
 
 def is_filled(table: Table, name: str) -> np.ndarray:
     if table.is_numeric(name):
-        return ~np.isnan(_numbers(table, name))
+        return np.isfinite(table.values(table.find(name)))
     return np.fromiter(map(bool, table.text(name)), bool, len(table))
-
-
-def _numbers(table: Table, name: str) -> np.ndarray:
-    """A typo is reported if the column is read for use."""
-    return table.numbers([name], on_error=lambda message: None)[:, 0]
 
 
 def _flaw(name: str, parts: list[np.ndarray], values: np.ndarray, measured: np.ndarray) -> str:
@@ -106,9 +104,27 @@ def find_markers(tables: Iterable[Table], names: Sequence[str] = ()) -> list[str
     for table in tables:
         for name in names or [name for name in table.names if name not in table.time_columns]:
             if table.is_numeric(name):
-                values = _numbers(table, name)[:: len(table) // _SAMPLE + 1]
-                found.update(_markers(values[~np.isnan(values)]))
+                values = table.values(table.find(name))[:: len(table) // _SAMPLE + 1]
+                found.update(_markers(values[np.isfinite(values)]))
     return [f"{value:.15g}" for value in sorted(found)]
+
+
+def find_words(tables: Sequence[Table], names: Sequence[str], texts: Sequence[str]) -> list[str]:
+    """What a historian or a spreadsheet writes in place of a number, such as I/O Timeout or #DIV/0!.
+
+    A marker holds for every column, so a word is left out if it is a state, or a value of one of `texts`.
+    """
+    words = set[str]()
+    for table in tables:
+        for name in names:
+            if name in table.names and table.is_numeric(name):
+                words.update(filter(_WORD.fullmatch, table.unreadable(name)))
+    if not 0 < len(words) <= _MOST_WORDS:
+        return []
+    others = [name for name in names if not tables[0].is_numeric(name)]
+    states = {each.rpartition(EQUALS)[2] for name in others for each in channels_of(tables, name)}
+    values = {cell for table in tables for name in texts for cell in table.text(name)}
+    return sorted(word for word in words - values if state_of(word) not in states)
 
 
 def _markers(values: np.ndarray) -> list[float]:

@@ -8,7 +8,9 @@ import numpy as np
 
 from streamrk.engine.checks import require
 from streamrk.io.plots import Traces
-from streamrk.io.predictions import Predicted, predict_tables
+from streamrk.io.predicted import Predicted
+from streamrk.io.predictions import predict_tables
+from streamrk.io.states import numeric_inputs
 from streamrk.io.tables import Table
 from streamrk.io.tables.spelling import NO_VALUE, readings
 from streamrk.model.model import Model
@@ -153,7 +155,7 @@ def _score(model: Model, results: Iterator[Predicted]) -> TableScore:
     for number, result in enumerate(results):
         table, outputs, unscored = result.table, result.outputs, result.warming
         if not number:
-            score.markers = find_markers([table.head], [*model.inputs, *model.targets])
+            score.markers = find_markers([table.head], [*numeric_inputs(model.inputs), *model.targets])
         truth = _classes(model, table) if model.labels else table.numbers(model.targets)
         novelty = outputs[:, -1] if "novelty" in model.extras else None
         if model.horizon:

@@ -82,11 +82,8 @@ def table_data(
     """
     require(0 <= horizon <= MAX_FRAMES, f"the horizon must be from 0 to {MAX_FRAMES} rows")
     first = tables[0]
-    targets = targets or [name for name in first.names if name.casefold() in _USUAL_TARGETS][:1]
-    require(targets, f"name the column to predict with --target; {first.source} has {', '.join(first.names)}")
-    targets, inputs, exclude = (
-        tuple(dict.fromkeys(map(first.find, names))) for names in (targets, inputs, exclude)
-    )
+    targets = target_columns(first, targets)
+    inputs, exclude = (tuple(dict.fromkeys(map(first.find, names))) for names in (inputs, exclude))
     group, measured = group and first.find(group), _measured(tables, targets)
     for name in inputs:
         require(name not in exclude, f"{name!r} is both an input and excluded")
@@ -110,18 +107,20 @@ def table_data(
     X, y, rows, stale, before = [], [], [], [], 0
     for table, own_period in zip(tables, periods, strict=True):
         check_period(table.source, own_period, period)
+        # First, so that the memory that it works in is free again for the rest.
+        pieces = list(Sequencer(inputs, group, own_period).pieces(table))
         wanted = np.array(class_names(table, targets[0]), object) if classify else table.numbers(targets)
         if classify:
             require(
                 len(set(wanted)) <= MAX_CLASSES,
                 f"{targets[0]!r} has more than {MAX_CLASSES} different values: is it a class?",
             )
-        holes = _holes(table, columns)
-        for piece in Sequencer(inputs, group, own_period).pieces(table):
+        holes, places = _holes(table, columns), np.arange(before, before + len(table))
+        for piece in pieces:
             X.append(piece.frames)
             y.append(_ahead(wanted[piece.rows], horizon))
-            rows.append(before + piece.rows)
-            stale.append(_in_outage([each[piece.rows] for each in holes], len(piece.rows)))
+            rows.append(places[piece.rows])
+            stale.append(_in_outage([each[piece.rows] for each in holes], len(piece.frames)))
         before += len(table)
     require(X, f"no row has a value for every input ({', '.join(inputs)})")
     require(
@@ -130,12 +129,18 @@ def table_data(
     )
     shown = ", ".join(inputs[:_NAMES_SHOWN]) + f" … ({len(inputs)} inputs)" * (len(inputs) > _NAMES_SHOWN)
     log.info("%s -> %s: %d rows in %d sequence(s)", shown, ", ".join(targets), sum(map(len, X)), len(X))
-    places = np.concatenate(rows)
+    places = rows[0] if len(rows) == 1 else np.concatenate(rows)
     if 0 < (lost := np.sum(np.concatenate(stale) & measured[places])) < measured[places].sum() / 2:
         log.info("%d rows are not fitted, as an input had been missing for over %d rows", lost, _BRIDGED)
         for own, unfitted in zip(y, stale, strict=True):
             own[unfitted] = np.nan
     return TableData(inputs, targets, group, period, classify, X, y, places, horizon)
+
+
+def target_columns(table: Table, named: Sequence[str]) -> tuple[str, ...]:
+    named = named or [name for name in table.names if name.casefold() in _USUAL_TARGETS][:1]
+    require(named, f"name the column to predict with --target; {table.source} has {', '.join(table.names)}")
+    return tuple(dict.fromkeys(map(table.find, named)))
 
 
 def _measured(tables: Sequence[Table], targets: Sequence[str]) -> np.ndarray:

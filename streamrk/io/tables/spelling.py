@@ -75,4 +75,5 @@ def complaint(name: str, cell: str) -> str:
     if len(values) == 1 and math.isfinite(*values.values()):
         own, other = ("point", "comma") if "." in values else ("comma", "point")
         return f"{shown} has a decimal {own}, but other cells have a decimal {other}"
-    return f"{shown} is not a finite number"
+    cure = "" if any(map(str.isdigit, cell)) else "; if it means no value, name it with --missing"
+    return f"{shown} is not a finite number{cure}"

@@ -14,7 +14,7 @@ import numpy as np
 from streamrk.io.tables import clocks, columns, times
 from streamrk.io.tables.clocks import Clock
 from streamrk.io.tables.columns import Cells
-from streamrk.io.tables.spelling import Markers, complaint, is_marker, readings
+from streamrk.io.tables.spelling import Markers, complaint, is_marker, missing_markers, readings
 
 MAX_COLUMNS = 10_000
 _MOST_CELLS_A_CHARACTER = 16  # cells that short rows leave out take memory too
@@ -110,6 +110,13 @@ class Table:
         cells = {name: cells[rows] for name, cells in self._cells.items()}
         return Table(self.source, cells, self.lines[rows], self._missing, head=self.head)
 
+    def marking(self, missing: Sequence[str]) -> Table:
+        """The same rows, with these markers of no value too."""
+        if self._missing.issuperset(missing):
+            return self
+        markers = self._missing | missing_markers(missing)
+        return Table(self.source, self._cells, self.lines, markers, self.units, self._head)
+
     def find(self, name: str) -> str:
         """The column of this name, or else the only one that differs in letter case or outer space."""
         return name if name in self._cells else find_name(self.source, self.names, name)
@@ -139,6 +146,11 @@ class Table:
         """Whether half the filled cells or more are numbers, so that a typo is reported, not dropped."""
         sample = self.sample(self.find(name))
         return 0 < len(sample) <= 2 * sum(bool(readings(cell)) for cell in sample)
+
+    def unreadable(self, name: str) -> set[str]:
+        """The cells of this column that are neither numbers nor missing."""
+        cells = self._cells[name := self.find(name)]
+        return {str(cells[row]) for row in np.isinf(self.values(name)).nonzero()[0].tolist()}
 
     def blank_unreadable_rows(self, names: Sequence[str]) -> list[tuple[int, str]]:
         """Empty each row in which one of these columns holds no number. Gives their lines and the causes."""
@@ -188,7 +200,7 @@ class Table:
             both[unreadable] = math.nan
         return both
 
-    # The next three are for the package, and take a column's exact name.
+    # The next three are for streamrk, and take a column's exact name.
 
     def sample(self, name: str, size: int = _SAMPLE_CELLS) -> list[str]:
         return columns.sample(self._cells.get(name, []), self._missing, size)
