@@ -9,6 +9,7 @@ import errno
 import io
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -20,18 +21,24 @@ import matplotlib
 import numpy as np
 import pytest
 import soundfile
+from matplotlib.figure import Figure
 from samples import DEMO, random_filters
 from test_checkpoints import SMALL_STEPS, Lines, wait_for
 from test_cli import call, rows, write_table  # noqa: F401
 from test_cli_sensors import BLEND
+from test_terminal import unread
 
+from streamrk.cli import main
 from streamrk.io import plots
+from streamrk.io.annotations import write_audacity, write_textgrid
+from streamrk.io.labels import read_labels
 from streamrk.io.outputs import check_outputs
 from streamrk.io.rows import RowWriter
 from streamrk.io.tables import files
 from streamrk.model.model import BUNDLED
 from streamrk.model.probabilities import Softmax
 from streamrk.speech.labeller import Labeller
+from streamrk.speech.segments import Segment
 
 
 @pytest.fixture(autouse=True)
@@ -216,3 +223,36 @@ def test_a_plot_labels_the_recording_once(call, monkeypatch):
     _, samples, rate, _, times, probabilities, shown = drawn
     assert (len(samples), len(times), len(probabilities), shown[-1].end) == (2 * rate, 199, 199, 2)
     assert [each.label for each in shown] == [row["label"] for row in segments if float(row["start"]) < 2]
+
+
+def test_labels_stay_text_in_a_textgrid_and_an_audacity_track():
+    labels = [*TRICKS, 'a" xmin = 9 "', '""', "a\tb", "a\n1\t2\tb"]
+    segments = [Segment(at, at + 1, label) for at, label in enumerate(labels)]
+    spelled = [label.replace("\x1b", "\\x1b").replace("\t", "\\t").replace("\n", "\\n") for label in labels]
+    for name, write in ("a.TextGrid", write_textgrid), ("a.txt", write_audacity):
+        with Path(name).open("w", encoding="utf-8") as file:
+            write(segments, file)
+        read = read_labels(Path(name), 16_000)
+        assert [each[:3] for each in read] == [(at, at + 1, text) for at, text in enumerate(spelled)]
+
+
+@pytest.mark.parametrize("command", ["eval m t.csv --plot old.png", "explain m t.csv"])
+def test_ctrl_c_is_quiet_in_eval_and_explain_and_leaves_the_old_plot(call, monkeypatch, command):
+    def interrupted(owner, name):
+        work = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, **k: (work(*a, **k), signal.raise_signal(signal.SIGINT)))
+
+    before = contents()
+    interrupted(RowWriter, "write")
+    interrupted(Figure, "savefig")
+    assert re.sub("compiling.*\n", "", call(*command.split(), status=130)) == ""
+    assert contents() == before
+
+
+def test_a_closed_pipe_is_quiet_in_eval_and_explain_and_the_plot_is_still_drawn(capsys):
+    for command in "eval m t.csv --plot old.png", "explain m t.csv":
+        with unread("stdout"):
+            sys.stdout.reconfigure(line_buffering=True)
+            assert main(command.split()) == 0
+    assert re.sub("compiling.*\n", "", capsys.readouterr().err) == ""
+    assert Path("old.png").read_bytes().startswith(b"\x89PNG")

@@ -1,6 +1,7 @@
 """The command `eval`."""
 
 import argparse
+import contextlib
 import sys
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,8 @@ def evaluate(options: argparse.Namespace) -> None:
     model = shared.fully_monitored(model, options.interval)
     with on_cluster(options.scheduler):
         score = (_score_audio if model.sample_rate or options.timit else _score_tables)(model, options)
-    show(score.figures(), options.json)
+    with contextlib.suppress(BrokenPipeError):  # the plot is wanted, even if the reader has had enough
+        show(score.figures(), options.json)
     if figure:
         if model.labels:
             plots.draw_confusion(figure, score.labels, score.confusion)
