@@ -135,7 +135,7 @@ def test_control_characters_are_spelled_out(read, name, write):
 
 @pytest.mark.parametrize("write", [write_textgrid, write_rhubarb_json])
 def test_a_long_recording_s_segments_do_not_wait_in_memory(tmp_path, monkeypatch, write):
-    segments = [Segment(n, n + 1, "AB"[n % 2]) for n in range(6000)]
+    segments = [Segment(n, n + 1, "AB"[n % 2]) for n in range(30_000)]
     expected = written(write, segments)
     monkeypatch.setattr("streamrk.io.annotations._SPOOL_BYTES", 1000)
     with (tmp_path / "a").open("w") as stream:
@@ -144,7 +144,7 @@ def test_a_long_recording_s_segments_do_not_wait_in_memory(tmp_path, monkeypatch
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert (tmp_path / "a").read_text() == expected
-    assert peak < 450_000  # the segments alone would take more
+    assert peak < 1_600_000  # the segments alone would take more
 
 
 def test_a_textgrid_covers_its_whole_time(tmp_path):

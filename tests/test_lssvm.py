@@ -163,3 +163,10 @@ def test_a_constant_target_and_a_constant_input_are_harmless():
 def test_training_refuses_with_the_cause(settings, frames, cause):
     with pytest.raises(ValueError, match=cause):
         LSSVMRegressor(**settings).fit(*plant(frames))
+
+
+def test_a_kernel_without_a_constant_fits_exact_data_exactly():
+    x = signal(80)
+    y = x[:, 0] - x[:, 1] + 3
+    fitted = LSSVMRegressor(Linear(1, 0)).fit(x, y)
+    assert_allclose(fitted.predict(x), y, atol=1e-10)

@@ -31,14 +31,16 @@ def save_model(path: Path, cells: int, channels: int) -> Path:
     return path
 
 
-def save_table(path: Path, rows: int, channels: int, dated: bool = False, groups: int = 1) -> Path:
+def save_table(
+    path: Path, rows: int, channels: int, dated: bool = False, groups: int = 1, outputs: int = 1
+) -> Path:
     random = np.random.default_rng(0)
     with path.open("wb") as file:
         for start in range(0, rows, 250_000):
             ticks, units = np.divmod(np.arange(start, min(start + 250_000, rows)), groups)
             times = pl.Series((1_700_000_000 + ticks) * 1000).cast(pl.Datetime("ms")) if dated else ticks
             columns = {"time": times} | ({"unit": units} if groups > 1 else {})
-            for name in [*default_names(channels), "y0"]:
+            for name in [*default_names(channels), *(f"y{number}" for number in range(outputs))]:
                 columns[name] = random.normal(size=len(ticks)).round(5)
             pl.DataFrame(columns).write_csv(file, include_header=not start, datetime_format="%F %T")
     return path

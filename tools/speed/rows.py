@@ -31,7 +31,7 @@ def tables(toy: bool) -> None:
         for rows in counts:
             for groups in [1000] if toy else [1, 1000]:
                 table, grouped = (
-                    save_table(Path(name, "long.csv"), rows, 2, groups=groups),
+                    save_table(Path(name, "long.csv"), rows, 2, groups=groups, outputs=2),
                     ["--group", "unit"] * (groups > 1),
                 )
                 for command, *options in ["run", "-o", os.devnull], ["eval"]:

@@ -49,6 +49,9 @@ def solve_exact(layout: Layout, ridge: float | None, judged: np.ndarray) -> Solu
     cells, wanted, scored = np.argsort(layout.rows)[rows], layout.examples.wanted(rows), judged[rows]
     gram, mean = layout.own_gram()[np.ix_(cells, cells)], wanted.mean(axis=0)
     ridges = _EXACT_RIDGES * max(gram.trace(), 1e-100)
+    # The weights sum to zero, so a constant changes no solution. A kernel that lacks one would find its
+    # bias as the difference of two terms as large as 1 / ridge.
+    gram += gram.diagonal().mean() / 16
 
     def solution(ridge: float) -> Solution:
         alphas, bias, misses = _cross_validated(gram, wanted - mean, ridge)
