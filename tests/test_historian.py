@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from test_cli import call, column  # noqa: F401
@@ -63,6 +64,30 @@ def test_python_s_tables_and_river_read_it_alike(folder):
     for row, x in enumerate(LOG.to_dict("records")[:200]):
         assert learner.predict_one(x) == pytest.approx(Y[row], abs=0.01)
         learner.learn_one(x, -9999)
+
+
+@pytest.mark.parametrize("table", [CLEAN, pl.DataFrame(CLEAN.to_dict("list"))], ids=["pandas", "polars"])
+def test_a_stream_reads_a_status_from_its_text(folder, table):
+    model = streamrk.load(folder / "m")
+    assert_allclose(model.predict(table)[:, 0], Y, atol=0.01)
+    stream = model.stream()
+    assert_allclose([stream.step(row)[0] for row in CLEAN.to_dict("records")], Y, atol=0.01)
+
+
+def test_a_stream_refuses_a_remembered_marker_and_stays_as_it_was(folder):
+    model = streamrk.load(folder / "m")
+    stream, streams = model.stream(), model.streams()
+    frame, before = [-9999.0] + [0.0] * (len(model.inputs) - 1), stream.snapshot()
+    for call_it in (
+        lambda: stream.step(frame),
+        lambda: stream.step({"flow, in": -9999, "Pump": "Running"}),
+        lambda: stream.push([np.zeros_like(frame), frame]),
+        lambda: streams.step(["a", "b"], [np.zeros_like(frame), frame]),
+    ):
+        with pytest.raises(ValueError, match="-9999 for 'flow, in', which meant no value"):
+            call_it()
+    assert stream.snapshot() == before and not streams
+    assert stream.step([-10_000.0, *frame[1:]])[0] < -9000
 
 
 @pytest.mark.parametrize("cell", ["1.o", "<0.01", "2.5 V", "inf", "Stopped", "idle"])

@@ -55,6 +55,8 @@ def train(options: argparse.Namespace) -> None:
 def _check_writable(path: Path) -> None:
     """Saving makes a new file in the folder that any link leads to."""
     try:
+        with contextlib.suppress(FileNotFoundError):
+            path.stat()  # `exists` hides that a name is too long
         if path.is_file():
             path.open("r+b").close()
         if path.is_file() or not path.exists():

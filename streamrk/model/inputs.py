@@ -1,5 +1,6 @@
 """What a caller passes to a stream, checked and as float64 frames."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from streamrk.engine.checks import require
 from streamrk.engine.program import first_beyond
 from streamrk.engine.stage import LARGEST_INPUT
 from streamrk.frontend.samples import mono
+from streamrk.model.cells import marker_numbers, source_of, state_value
 
 if TYPE_CHECKING:
     from streamrk.model.model import Model
@@ -39,7 +41,7 @@ def as_frames(model: "Model", block: Any) -> np.ndarray:
     if model.sample_rate:
         return mono(block)
     if hasattr(block, "columns"):
-        block = by_name(model.inputs, block)
+        block = _table_frames(model, block)
     frames, width = _floats(block, "frames"), len(model.inputs)
     if frames.ndim == 1 and (width == 1 or not len(frames)):
         return frames.reshape(-1, width)
@@ -60,11 +62,30 @@ def _floats(given: Any, what: str) -> np.ndarray:
 def as_frame(model: "Model", frame: Any) -> np.ndarray:
     """A block of one frame, from numbers in order, or by name from a dict or a row of a data frame."""
     if hasattr(frame, "keys") and not hasattr(frame, "columns"):
-        names = _named(model.inputs, list(frame.keys()))
+        names, states = _sources(model.inputs, list(frame.keys()))
         frame = [frame[name] for name in names or frame.keys()]
+        for at, state in states.items():
+            frame[at] = state_value(frame[at], state, model.missing)
     frames = as_frames(model, frame if np.ndim(frame) > 1 else np.reshape(frame, (1, -1)))
     require(len(frames) == 1, f"step takes one frame, not {len(frames)}: use push")
     return frames
+
+
+def _table_frames(model: "Model", table: Any) -> Any:
+    names, states = _sources(model.inputs, list(table.columns))
+    if not (names and states):
+        return table[names] if names else table
+    columns = [table[name] for name in names]
+    for at, state in states.items():
+        columns[at] = [state_value(cell, state, model.missing) for cell in columns[at]]
+    return np.column_stack([_floats(column, "frames") for column in columns])
+
+
+def _sources(inputs: tuple[str, ...], columns: list[Any]) -> tuple[list[Any] | None, dict[int, str]]:
+    """Each input's column, and by their places the inputs that are a state of theirs."""
+    sources, states = zip(*(source_of(name, columns) for name in inputs), strict=True)
+    names = _named(sources, columns)
+    return names, {at: state for at, state in enumerate(states) if state and names}
 
 
 def by_name(inputs: tuple[str, ...], table: Any) -> Any:
@@ -87,19 +108,37 @@ def as_targets(model: "Model", measured: ArrayLike, rows: int) -> np.ndarray:
     targets, shape = _floats(measured, "the measured targets"), (rows, len(model.targets))
     targets = targets[:, None] if targets.ndim == 1 else targets
     require(targets.shape == shape, f"the measured targets must have the shape {shape}, not {targets.shape}")
+    if markers := marker_numbers(model.missing):
+        targets = np.where(np.isin(targets, list(markers)), np.nan, targets)
     require_usable(np.where(np.isnan(targets), 0.0, targets))
     return targets
 
 
 class UnusableRow(ValueError):
-    def __init__(self, frame: int) -> None:
-        super().__init__(frame)
-        self.frame, self.cause = frame, f"it holds {UNUSABLE}"
+    def __init__(self, frame: int, held: str = UNUSABLE) -> None:
+        super().__init__(frame, held)
+        self.frame, self.cause, self._held = frame, f"it holds {held}", held
 
     def __str__(self) -> str:
-        return f"row {self.frame} of this block holds {UNUSABLE}"
+        return f"row {self.frame} of this block holds {self._held}"
 
 
 def require_usable(frames: np.ndarray) -> None:
     if (at := first_beyond(frames, LARGEST_INPUT)) >= 0:
         raise UnusableRow(at // frames.shape[1]) from None
+
+
+class Markers:
+    """The numbers, such as -9999, that meant no value in a model's training tables."""
+
+    def __init__(self, model: "Model") -> None:
+        self._inputs, self.numbers = model.inputs, list(marker_numbers(model.missing))
+        self._is_number = np.array([not source_of(name)[1] for name in model.inputs])
+        # No value up to this size is one.
+        self.clear = math.nextafter(min(map(abs, self.numbers), default=math.inf), -1)
+
+    def refuse(self, frames: np.ndarray) -> None:
+        if self.numbers and first_beyond(frames, self.clear) >= 0:
+            for row, column in np.argwhere(np.isin(frames, self.numbers) & self._is_number)[:1].tolist():
+                value, name = frames[row, column], self._inputs[column]
+                raise UnusableRow(row, f"{value:g} for {name!r}, which meant no value in training")

@@ -15,7 +15,7 @@ from streamrk.engine.state import State, arrays, one_by_one
 from streamrk.frontend.resample import Resample
 from streamrk.model import cores
 from streamrk.model.compose import Branches, Chain, Fused, checked
-from streamrk.model.inputs import require_usable
+from streamrk.model.inputs import Markers, require_usable
 
 if TYPE_CHECKING:
     from streamrk.model.model import Model
@@ -29,9 +29,9 @@ _RATES_KEPT = 8
 
 
 class Plan:
-    def __init__(self, chain: Chain, inputs: int, links: list[tuple[Stage, int]]) -> None:
+    def __init__(self, chain: Chain, inputs: int, links: list[tuple[Stage, int]], markers: Markers) -> None:
         """`links` are the stages with their input widths, where a run of compiled ones is fused."""
-        self.chain, self.inputs, self.links = chain, inputs, links
+        self.chain, self.inputs, self.links, self._markers = chain, inputs, links, markers
         self.steps = not chain.lookahead and not any(stage.resamples for stage in chain.stages)
         # Up to these inputs, no stage can refuse a block, and none a lone frame after another has moved.
         self._safe = _LEVELS[max(bisect.bisect_left(_LEVELS, True, key=chain.may_refuse) - 1, 0)]
@@ -39,6 +39,7 @@ class Plan:
 
     def needs_undo(self, frames: np.ndarray) -> bool:
         """Whether these frames could be refused after some state has moved. Raises if they are unusable."""
+        self._markers.refuse(frames)
         if first_beyond(frames, self._safe if len(frames) > 1 else self._safe_alone) < 0:
             return False
         require_usable(frames)
@@ -78,7 +79,7 @@ class Plan:
         link = self.links[0][0]
         if not (self.chain.compiles and isinstance(link, Fused)):
             return lambda frame: None
-        return link.program(self.inputs).stepper(state, self._safe_alone)
+        return link.program(self.inputs).stepper(state, min(self._safe_alone, self._markers.clear))
 
 
 def plan_of(model: "Model", sample_rate: int) -> Plan:
@@ -87,11 +88,13 @@ def plan_of(model: "Model", sample_rate: int) -> Plan:
     if (plan := plans.get(sample_rate)) is not None:
         return plan
     if sample_rate == model.sample_rate:
-        plan = Plan(model.chain, len(model.inputs), list(_links(model.chain, len(model.inputs))))
+        plan = Plan(
+            model.chain, len(model.inputs), list(_links(model.chain, len(model.inputs))), Markers(model)
+        )
     else:
         resample = Resample(sample_rate, model.sample_rate)
         links = [(resample, resample.outputs(1)), *plan_of(model, model.sample_rate).links]
-        plan = Plan(Chain((resample, *model.stages)), 1, links)
+        plan = Plan(Chain((resample, *model.stages)), 1, links, Markers(model))
     if len(plans) < _RATES_KEPT:
         plans[sample_rate] = plan
     return plan

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from streamrk.engine.checks import require
 from streamrk.engine.state import mapped, overwrite
 from streamrk.model import inputs, plan, snapshots
-from streamrk.model.inputs import require_usable
 
 if TYPE_CHECKING:
     from streamrk.model.model import Model
@@ -58,7 +57,7 @@ class Stream:
         if measured is None or not self.model.has_feedback:
             return self._advance(frames)
         targets = inputs.as_targets(self.model, measured, len(frames))
-        require_usable(frames)
+        self._plan.needs_undo(frames)  # for its checks: a guided block is always undone
         return self._or_undone(self._plan.guide, self._state, frames, targets)
 
     def finish(self) -> np.ndarray:
