@@ -11,8 +11,6 @@ import soundfile
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-pytest.importorskip("onnxruntime", reason="ONNX Runtime has no build for the newest Python")
-
 import streamrk
 from streamrk.model.model import BUNDLED
 from streamrk.speech.segments import Segmenter

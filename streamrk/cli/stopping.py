@@ -5,9 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 
 @contextlib.contextmanager
@@ -35,7 +33,7 @@ def on_stop(ask: Callable[[int], None]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def ending_early(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
+def ending_early[Item](items: Iterator[Item]) -> Iterator[Iterator[Item]]:
     """The items, which just end at a stop or a fault. That takes effect once the block is done."""
     signals, faults, is_waiting = list[int](), list[BaseException](), False
 

@@ -86,7 +86,7 @@ class _Announcer(numba.core.event.Listener):
 
 @functools.cache
 def _announce() -> None:
-    logging.getLogger("streamrk").info("compiling for this processor; later runs reuse the result")
+    logging.getLogger("streamrk").info("compiling for this processor, which takes some seconds")
 
 
 numba.core.event.register("numba:compile", _Announcer())

@@ -82,7 +82,7 @@ class Stage(Checked):
         """`advance` for a sequence's last frames, followed by the rows that were held back."""
         return self.advance(state, frames)
 
-    def parts(self) -> Iterator["Stage"]:
+    def parts(self) -> Iterator[Stage]:
         """This stage, or the stages that it is made of."""
         yield self
 

@@ -62,7 +62,7 @@ class Recording:
             for at, (start, end) in zip(inside, times.tolist(), strict=True)
         ]
 
-    def clips(self) -> list["Recording"]:
+    def clips(self) -> list[Recording]:
         """Itself, in equal parts of at most `CLIP_SECONDS`, so that a long file is never in memory whole."""
         stop = min(self.stop, measure(self.audio)[1])
         count = math.ceil((stop - self.start) / CLIP_SECONDS - 1e-9)

@@ -108,7 +108,7 @@ def _parse_line(line: str, suffix: str) -> Segment | None:
         times = [int(time) if suffix == ".phn" else float(time.replace(",", ".")) for time in (start, end)]
         whole = all(map(math.isfinite, times)) and (label or suffix == ".txt")
         return Segment(times[0], times[1], "".join(label)) if whole else None
-    except (ValueError, OverflowError, csv.Error):
+    except ValueError, OverflowError, csv.Error:
         return None
 
 
@@ -120,7 +120,7 @@ def _from_textgrid(text: str, name: str | None, path: Path) -> list[Segment]:
         # praatio drops the last interval of a short TextGrid that has no final line end.
         grid = textgrid_io.parseTextgridStr(text + "\n", includeEmptyIntervals=True)
         tiers = [tier for tier in grid["tiers"] if tier["class"] == "IntervalTier"]
-    except (errors.PraatioException, ValueError, LookupError, AttributeError):
+    except errors.PraatioException, ValueError, LookupError, AttributeError:
         raise ValueError("not a whole TextGrid: in Praat, use 'Save as text file'") from None
     tier = _choose_tier(tiers, name)
     segments = [Segment(float(start), float(end), label or SILENCE) for start, end, label in tier["entries"]]

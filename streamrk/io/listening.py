@@ -19,7 +19,7 @@ def listen(
     device: str | int | None = None,
     seconds: float | None = None,
     stop: threading.Event | None = None,
-) -> Generator[Update, None, None]:
+) -> Generator[Update]:
     """Yield an update for each block heard, until `seconds` have passed or `stop` is set; then flush.
 
     If the device fails, what was heard is flushed before the OSError is raised.

@@ -160,7 +160,7 @@ class Traces:
         more.count, more.rows = len(truth), np.arange(len(truth))
         self.extend(more)
 
-    def extend(self, more: "Traces") -> None:
+    def extend(self, more: Traces) -> None:
         if not more.count:
             return
         rows, self.count = np.append(self.rows, self.count + more.rows), self.count + more.count

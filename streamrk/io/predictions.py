@@ -125,7 +125,7 @@ class Predictor:
             return None
         try:
             return self._streams.step(rows.sequences, rows.frames, None)
-        except (RefusedStream, TooManyStreams):
+        except RefusedStream, TooManyStreams:
             return None
 
     def _carefully(self, result: Predicted, rows: Rows, measured: np.ndarray | None) -> None:

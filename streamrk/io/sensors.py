@@ -57,7 +57,7 @@ def _group_numbers(table: Table, group: str, known: dict[str | None, int]) -> np
 
 def _stretches(numbers: np.ndarray) -> Iterator[slice]:
     changes = (np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist()
-    return map(slice, [0, *changes], [*changes, len(numbers)])
+    return map(slice, [0, *changes], [*changes, len(numbers)], strict=True)
 
 
 def group_sizes(tables: Iterable[Table], group: str) -> np.ndarray:

@@ -21,7 +21,7 @@ class Tracks(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def new(cls, groups: int, channels: int) -> "Tracks":
+    def new(cls, groups: int, channels: int) -> Tracks:
         counts = np.zeros((groups, 5), np.int64)
         counts[:, _SEQUENCE] = -1
         return cls(np.full((groups, channels), np.nan), np.full((groups, 2), np.nan), counts)

@@ -23,7 +23,7 @@ def default_names(channels: int) -> tuple[str, ...]:
     return tuple(f"x{number + 1}" for number in range(channels))
 
 
-def sample_rate(model: "Model", given: int | None) -> int:
+def sample_rate(model: Model, given: int | None) -> int:
     rate = model.sample_rate if given is None else given
     require(model.sample_rate or not rate, "this model takes sensor rows, which have no sample rate")
     require(
@@ -33,11 +33,11 @@ def sample_rate(model: "Model", given: int | None) -> int:
     return int(rate)
 
 
-def described(model: "Model") -> str:
+def described(model: Model) -> str:
     return f"{len(model.inputs)} channel{'s' * (len(model.inputs) > 1)} ({', '.join(model.inputs)})"
 
 
-def as_frames(model: "Model", block: Any) -> np.ndarray:
+def as_frames(model: Model, block: Any) -> np.ndarray:
     if model.sample_rate:
         return mono(block)
     if hasattr(block, "columns"):
@@ -59,7 +59,7 @@ def _floats(given: Any, what: str) -> np.ndarray:
     return np.ascontiguousarray(given, np.float64)
 
 
-def as_frame(model: "Model", frame: Any) -> np.ndarray:
+def as_frame(model: Model, frame: Any) -> np.ndarray:
     """A block of one frame, from numbers in order, or by name from a dict or a row of a data frame."""
     if hasattr(frame, "keys") and not hasattr(frame, "columns"):
         names, states = _sources(model.inputs, list(frame.keys()))
@@ -71,7 +71,7 @@ def as_frame(model: "Model", frame: Any) -> np.ndarray:
     return frames
 
 
-def _table_frames(model: "Model", table: Any) -> Any:
+def _table_frames(model: Model, table: Any) -> Any:
     names, states = _sources(model.inputs, list(table.columns))
     if not (names and states):
         return table[names] if names else table
@@ -104,7 +104,7 @@ def _named(inputs: tuple[str, ...], columns: list[Any]) -> list[Any] | None:
     return None
 
 
-def as_targets(model: "Model", measured: ArrayLike, rows: int) -> np.ndarray:
+def as_targets(model: Model, measured: ArrayLike, rows: int) -> np.ndarray:
     targets, shape = _floats(measured, "the measured targets"), (rows, len(model.targets))
     targets = targets[:, None] if targets.ndim == 1 else targets
     require(targets.shape == shape, f"the measured targets must have the shape {shape}, not {targets.shape}")
@@ -131,7 +131,7 @@ def require_usable(frames: np.ndarray) -> None:
 class Markers:
     """The numbers, such as -9999, that meant no value in a model's training tables."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Model) -> None:
         self._inputs, self.numbers = model.inputs, list(marker_numbers(model.missing))
         self._is_number = np.array([not source_of(name)[1] for name in model.inputs])
         # No value up to this size is one.

@@ -128,7 +128,7 @@ class Model(Checked):
         """Whether measured targets can set its state."""
         return any(isinstance(part, Feedback) for part in self.chain.parts())
 
-    def monitored(self, interval: float | None = 0.9, novelty: bool = True) -> "Model":
+    def monitored(self, interval: float | None = 0.9, novelty: bool = True) -> Model:
         """This model with more outputs: `y_low` and `y_high` for each target y, and then `novelty`.
 
         `interval` is the share of targets that should lie between the two. A classifier has none.
@@ -216,7 +216,7 @@ class Model(Checked):
         document.write_atomically(Path(path), data)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Model":
+    def from_bytes(cls, data: bytes) -> Model:
         model = codec.decode_fields(cls, document.unseal("model", data, document.MAX_ITEMS))
         model.__dict__["checksum"] = document.checksum(data)
         if not document.is_current(data):

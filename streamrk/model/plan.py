@@ -82,7 +82,7 @@ class Plan:
         return link.program(self.inputs).stepper(state, min(self._safe_alone, self._markers.clear))
 
 
-def plan_of(model: "Model", sample_rate: int) -> Plan:
+def plan_of(model: Model, sample_rate: int) -> Plan:
     """Kept with the model. Threads that race each build their own, which does no harm."""
     plans = vars(model).setdefault("_plans", {})
     if (plan := plans.get(sample_rate)) is not None:

@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 _FIELDS = {"model": bytes, "sample_rate": int, "state": list}
 
 
-def seal(model: "Model", sample_rate: int, state: State) -> bytes:
+def seal(model: Model, sample_rate: int, state: State) -> bytes:
     return document.seal(
         "snapshot", {"model": model.checksum, "sample_rate": sample_rate, "state": arrays(state)}
     )
 
 
-def unseal(model: "Model", data: bytes, sample_rate: int | None) -> tuple[int, list[np.ndarray]]:
+def unseal(model: Model, data: bytes, sample_rate: int | None) -> tuple[int, list[np.ndarray]]:
     """The sample rate and the arrays of a snapshot of this model."""
     try:
         saved = document.unseal("snapshot", bytes(memoryview(data)), document.MAX_ITEMS)

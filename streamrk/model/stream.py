@@ -21,7 +21,7 @@ class Stream:
     Use a stream from one thread at a time.
     """
 
-    def __init__(self, model: "Model", sample_rate: int | None = None, state: bytes | None = None) -> None:
+    def __init__(self, model: Model, sample_rate: int | None = None, state: bytes | None = None) -> None:
         saved = None
         if state is not None:
             sample_rate, saved = snapshots.unseal(model, state, sample_rate)

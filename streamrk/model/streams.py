@@ -35,7 +35,7 @@ class Streams:
     A call that raises ValueError changes no stream and starts none. Use the set from one thread at a time.
     """
 
-    def __init__(self, model: "Model", sample_rate: int | None = None, limit: int | None = None) -> None:
+    def __init__(self, model: Model, sample_rate: int | None = None, limit: int | None = None) -> None:
         self.model, self.sample_rate = model, inputs.sample_rate(model, sample_rate)
         self._plan, self._nothing = plan.plan_of(model, self.sample_rate), np.empty((0, len(model.inputs)))
         fresh = self._plan.chain.start(len(model.inputs))

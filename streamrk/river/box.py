@@ -1,14 +1,11 @@
 """River measures memory by walking through all objects, and from compiled code it would walk into numba."""
 
 import pickle
-from typing import Generic, TypeVar
 
 import numpy as np
 
-Content = TypeVar("Content")
 
-
-class Box(Generic[Content]):
+class Box[Content]:
     """The walk does not enter an array, so it gets the size of the content's pickle."""
 
     def __init__(self, content: Content) -> None:

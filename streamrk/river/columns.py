@@ -49,7 +49,7 @@ class Columns:
                 continue
             try:
                 number = math.nan if value is None or value == "" else float(value)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 self._warn(f"the feature {key!r} is ignored where it is no number: encode it, or discard it")
                 continue
             if abs(number) <= LARGEST_INPUT:

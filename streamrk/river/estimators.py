@@ -95,7 +95,7 @@ class Regressor(_Estimator, base.Regressor):
     def learn_one(self, x: Features, y: Any) -> None:
         try:
             truth = math.nan if y is None or self._columns.is_marker(y) else float(y)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(f"y must be a number, not {y!r}: use a Classifier for classes") from None
         if abs(truth) > LARGEST_INPUT:
             raise ValueError(f"y must lie within ±{LARGEST_INPUT:g}, not {y!r}")

@@ -113,7 +113,7 @@ class Timeline:
 
 def _mark(row: Row) -> float:
     """Equal for equal rows, whatever the order of their keys, and near for near ones."""
-    return math.fsum(map(operator.mul, map(_weight, row), row.values()))
+    return math.fsum(map(operator.mul, map(_weight, row), row.values(), strict=True))
 
 
 @functools.lru_cache(1024)

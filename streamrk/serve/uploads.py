@@ -39,7 +39,7 @@ class Uploads:
             return refusal(
                 413, f"a table may have at most {self._limits.table_bytes} bytes: use streamrk run"
             )
-        except (TimeoutError, ClientDisconnect):
+        except TimeoutError, ClientDisconnect:
             return refusal(
                 408, f"a table may take at most {self._limits.table_seconds:g} s: use streamrk run"
             )

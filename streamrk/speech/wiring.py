@@ -30,7 +30,7 @@ class Mixer(NamedTuple):
     rate: int
     state: np.ndarray = np.zeros(0)
 
-    def mixed(self, audio: ArrayLike) -> tuple[np.ndarray, float, "Mixer"]:
+    def mixed(self, audio: ArrayLike) -> tuple[np.ndarray, float, Mixer]:
         """(samples, 1) in ±1, the largest sample of any channel, and the mixer for what follows."""
         samples = np.asarray(audio)
         channels = samples.shape[1] if samples.ndim == 2 else 1

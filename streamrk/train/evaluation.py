@@ -32,7 +32,7 @@ class Classification:
     @classmethod
     def of(
         cls, labels: tuple[str, ...], truth: np.ndarray, given: np.ndarray, errors: int = 0, phones: int = 0
-    ) -> "Classification":
+    ) -> Classification:
         size = len(labels)
         return cls(
             labels,
@@ -41,7 +41,7 @@ class Classification:
             phones,
         )
 
-    def __add__(self, other: "Classification") -> "Classification":
+    def __add__(self, other: Classification) -> Classification:
         return Classification(
             self.labels,
             self.confusion + other.confusion,

@@ -21,9 +21,7 @@ class Examples:
     classes: int = 0  # 0 for regression
 
     @classmethod
-    def join(
-        cls, inputs: Sequence[np.ndarray], targets: Sequence[np.ndarray], classes: int = 0
-    ) -> "Examples":
+    def join(cls, inputs: Sequence[np.ndarray], targets: Sequence[np.ndarray], classes: int = 0) -> Examples:
         starts = np.unique(np.cumsum([0, *map(len, inputs)]))[:-1]
         if len(inputs) == 1:  # a long log is not copied
             return cls(inputs[0], targets[0], starts, classes)
@@ -55,19 +53,19 @@ class Examples:
         targets = self.targets[rows].astype(np.float64)
         return np.where(targets == np.arange(self.classes), 1.0, -1.0) if self.classes else targets
 
-    def without(self, unfitted: np.ndarray) -> "Examples":
+    def without(self, unfitted: np.ndarray) -> Examples:
         """These rows still advance the state."""
         return dataclasses.replace(self, targets=np.where(unfitted[:, None], np.nan, self.targets))
 
-    def between(self, first: int, end: int) -> "Examples":
+    def between(self, first: int, end: int) -> Examples:
         """These rows, without a copy. The first of them starts a sequence."""
         starts = self.starts[(first < self.starts) & (self.starts < end)] - first
         return Examples(self.frames[first:end], self.targets[first:end], np.append(0, starts), self.classes)
 
-    def washed_out(self, frames: int) -> "Examples":
+    def washed_out(self, frames: int) -> Examples:
         return self.without(self.positions(np.arange(len(self))) < frames) if frames else self
 
-    def excerpt(self, size: int, pieces: int = 6) -> "Examples":
+    def excerpt(self, size: int, pieces: int = 6) -> Examples:
         """About `size` frames, in stretches from all along the data. A stretch first warms the state up."""
         if len(self) <= size:
             return self

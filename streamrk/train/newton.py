@@ -6,7 +6,7 @@ down, gives the squared hinge; a point gives least squares; a tube gives the 2-n
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from streamrk.train import lapack
 from streamrk.train.parallel import in_parallel
 from streamrk.train.tape.batches import block_rows
 from streamrk.train.tape.least_squares import NormalEquations, factor_of
-
-Item = TypeVar("Item")
 
 _SMALLEST_SUBSET = 200
 _MOST_STEPS, _MOST_HALVINGS = 50, 20
@@ -33,7 +31,7 @@ class Gram:
 
     values: np.ndarray
 
-    def head(self, count: int) -> "Gram":
+    def head(self, count: int) -> Gram:
         return Gram(self.values[:count, :count])
 
     @property
@@ -60,7 +58,7 @@ class Features:
         self._aims = np.full(len(values), np.nan)
         self._sums: NormalEquations | None = None
 
-    def head(self, count: int) -> "Features":
+    def head(self, count: int) -> Features:
         return Features(self.values[:count])
 
     @property
@@ -161,7 +159,9 @@ class Trial(NamedTuple):
     held_bounds: np.ndarray
 
 
-def choose_ridge(pose: Callable[[Item], Trial], items: Sequence[Item], job_bytes: int) -> tuple[float, float]:
+def choose_ridge[Item](
+    pose: Callable[[Item], Trial], items: Sequence[Item], job_bytes: int
+) -> tuple[float, float]:
     """The one ridge that suits all these problems best on their held-out frames, and its mean loss there."""
     variance = pose(items[0]).problem.variance
     ridges = _RIDGES * (variance if variance > 1e-14 else 1.0)

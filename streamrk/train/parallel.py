@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -20,8 +20,6 @@ from threadpoolctl import ThreadpoolController
 from streamrk.train import memory
 from streamrk.train.progress import track
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Runner = Callable[[Callable[[Any], Any], Sequence[Any], int], Iterator[Any]]  # job, items, room for results
 
 _MOST_THREADS = 8
@@ -32,7 +30,7 @@ _PATIENCE = 10  # seconds to wait for a scheduler, and for its first worker
 _runner: ContextVar[Runner | None] = ContextVar("runner", default=None)
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     job: Callable[[Item], Result], items: Sequence[Item], description: str, *, job_bytes: int = 1
 ) -> Iterator[Result]:
     """Results in order. Only a few are made ahead of the reader, so memory stays level.
@@ -64,17 +62,19 @@ def _running_by(runner: Runner) -> Iterator[None]:
         _runner.reset(token)
 
 
-def _in_turn(job: Callable[[Item], Result], items: Sequence[Item], room: int) -> Iterator[Result]:
+def _in_turn[Item, Result](
+    job: Callable[[Item], Result], items: Sequence[Item], room: int
+) -> Iterator[Result]:
     return map(job, items)
 
 
-def _alone(job: Callable[[Item], Result], item: Item) -> Result:
+def _alone[Item, Result](job: Callable[[Item], Result], item: Item) -> Result:
     """The other cores have jobs of their own, so this one starts no more."""
     with _running_by(_in_turn):
         return job(item)
 
 
-def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
+def _in_order[Item](submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
     """The results of futures, with `ahead` of them in flight."""
     futures = map(submit, items)
     waiting = deque(itertools.islice(futures, ahead))
@@ -88,7 +88,9 @@ def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) 
             future.cancel()
 
 
-def _on_threads(job: Callable[[Item], Result], items: Sequence[Item], room: int) -> Iterator[Result]:
+def _on_threads[Item, Result](
+    job: Callable[[Item], Result], items: Sequence[Item], room: int
+) -> Iterator[Result]:
     """The engine, the FFT and BLAS release the GIL, so threads are enough."""
     cores = min(joblib.cpu_count(), _MOST_THREADS)
     threads = min(cores, len(items), room)
@@ -126,7 +128,7 @@ def _connected(address: str) -> Iterator[Any]:
             yield client
 
 
-def _on_workers(
+def _on_workers[Item, Result](
     client: Any, address: str, job: Callable[[Item], Result], items: Sequence[Item], room: int
 ) -> Iterator[Result]:
     from distributed import KilledWorker

@@ -3,15 +3,14 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
 Watcher = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
-def track(items: Iterable[Item], description: str, total: int) -> Iterable[Item]:
+def track[Item](items: Iterable[Item], description: str, total: int) -> Iterable[Item]:
     watcher = _watcher.get()
     return watcher(items, description, total) if watcher else items
 

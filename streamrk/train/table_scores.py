@@ -65,7 +65,7 @@ class TableScore:
         sums = np.array([np.isfinite(errors).sum(axis=0), np.nansum(errors**2, axis=0)])
         self._others[figure] = self._others.get(figure, 0) + sums
 
-    def merge(self, other: "TableScore") -> None:
+    def merge(self, other: TableScore) -> None:
         self.confusion += other.confusion
         self.traces.extend(other.traces)
         self._novel += other._novel

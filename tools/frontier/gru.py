@@ -97,7 +97,7 @@ def _session(gru: OnnxGru, steps: int, batch: int, native: bool) -> onnxruntime.
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def _native_layer(graph: "_Graph", layer: Any, hidden: str, old: str, steps: int, batch: int) -> Any:
+def _native_layer(graph: _Graph, layer: Any, hidden: str, old: str, steps: int, batch: int) -> Any:
     units = len(layer["recurrent"])
     order = np.arange(3 * units).reshape(3, -1)[[1, 0, 2]].ravel()  # ONNX has the update gate first
     matrices = (layer[name].T[None, order] for name in ("input", "recurrent"))
@@ -108,7 +108,7 @@ def _native_layer(graph: "_Graph", layer: Any, hidden: str, old: str, steps: int
     return graph.Reshape(states, [steps, batch, units]), new
 
 
-def _product_layer(graph: "_Graph", layer: Any, hidden: str, old: str, steps: int, batch: int) -> Any:
+def _product_layer(graph: _Graph, layer: Any, hidden: str, old: str, steps: int, batch: int) -> Any:
     units, driven = len(layer["recurrent"]), graph.dense(hidden, layer["input"], layer["bias"])
     if steps == 1:
         return (new := _cell(graph, layer, old, driven)), new
@@ -120,7 +120,7 @@ def _product_layer(graph: "_Graph", layer: Any, hidden: str, old: str, steps: in
     return graph.Reshape(states, [-1, units]), last
 
 
-def _cell(graph: "_Graph", layer: Any, old: str, drive: str) -> str:
+def _cell(graph: _Graph, layer: Any, old: str, drive: str) -> str:
     units = len(layer["recurrent"])
     (gates, new), (fed_gates, fed) = (
         graph.Split(each, [2 * units, units], axis=1, gives=2)

@@ -90,7 +90,7 @@ def _tune(paper: timit.Setting, recordings: Sequence[Recording], size: Size) -> 
 
 
 def _row(name: str, data: Path, work: Work) -> dict[str, Any]:
-    training, test = map(_spread, (data / "train", data / "dev"), work.size.speech_recordings)
+    training, test = map(_spread, (data / "train", data / "dev"), work.size.speech_recordings, strict=True)
     setting = _tune(ROWS[name], training, work.size)
     model = timit.fit(training, setting, work.size.subset)
     model.save(work.folder / f"{name}.msgpack")

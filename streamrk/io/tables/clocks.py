@@ -13,20 +13,20 @@ if TYPE_CHECKING:
 _SAMPLE_CELLS = 20
 
 
-def tells_time(table: "Table", name: str) -> bool:
+def tells_time(table: Table, name: str) -> bool:
     if times.names_time(name) or times.are_moments(table.sample(name, _SAMPLE_CELLS)):
         return True
     return times.may_name_time(name, len(table)) and _rises(table, name)
 
 
-def counts_rows(table: "Table", name: str) -> bool:
+def counts_rows(table: Table, name: str) -> bool:
     if not (times.may_name_counter(name) and _rises(table, name)):
         return False
     values = table.values(name)
     return not np.any(values[np.isfinite(values)] % 1)
 
 
-def _rises(table: "Table", name: str) -> bool:
+def _rises(table: Table, name: str) -> bool:
     return table.is_numeric(name) and times.rises(table.values(name))
 
 
@@ -35,7 +35,7 @@ class Clock(NamedTuple):
     form: float | str  # "dated", "daily", or what `times.numeric_form` gives
 
     @classmethod
-    def of(cls, table: "Table", names: list[str]) -> "Clock | None":
+    def of(cls, table: Table, names: list[str]) -> Clock | None:
         """The best one among these columns, which tell the time."""
         names = sorted(names, key=lambda name: not times.names_time(name))
         parts = {name: set().union(*map(times.parts, table.sample(name, _SAMPLE_CELLS))) for name in names}
@@ -48,13 +48,13 @@ class Clock(NamedTuple):
         return cls(columns, "dated" if dated else "daily") if columns else None
 
     @classmethod
-    def at_first_time(cls, table: "Table", names: list[str]) -> "Clock | None":
+    def at_first_time(cls, table: Table, names: list[str]) -> Clock | None:
         for row, cells in enumerate(zip(*map(table.text, names), strict=True)):
             if any(map(is_value, filter(None, cells))):
                 return cls.of(table[row : row + 1], names)
         return None
 
-    def read(self, table: "Table") -> np.ndarray:
+    def read(self, table: Table) -> np.ndarray:
         """As `times.moment_seconds`."""
         if self.form not in ("dated", "daily"):
             return times.numeric_seconds(self.form, table.values(self.columns[0])).repeat(2).reshape(-1, 2)

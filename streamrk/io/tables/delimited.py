@@ -150,7 +150,7 @@ class Delimited:
             lines = text.split("\n")
             try:
                 kept[doubted] = [bool(self._row(lines[row], ())) for row in doubted]
-            except (ValueError, csv.Error):
+            except ValueError, csv.Error:
                 self._summaries = before
                 return None
             frame = frame.filter(kept)

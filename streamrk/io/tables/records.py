@@ -13,7 +13,7 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str) 
 def json_object(line: str) -> dict[str, object]:
     try:
         record, end = _DECODER.raw_decode(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         end = 0
     if end != len(line):
         raise ValueError("not valid JSON; JSON Lines has one object a line")

@@ -1,7 +1,5 @@
 """Named columns of cells. A column is interpreted only when it is asked for."""
 
-from __future__ import annotations
-
 import math
 import unicodedata
 from collections import Counter

@@ -124,9 +124,7 @@ class Network:
         return entry, stack, out
 
     @classmethod
-    def of_stages(
-        cls, entry: Affine, stack: Stack, out: Affine, spacing: int
-    ) -> tuple["Network", Parameters]:
+    def of_stages(cls, entry: Affine, stack: Stack, out: Affine, spacing: int) -> tuple[Network, Parameters]:
         """The inverse of `stages`."""
         layers, cells, channels = stack.frames.shape
         strides, half = tuple((stack.strides // spacing).tolist()), stack.precision == "bfloat16"

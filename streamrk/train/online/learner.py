@@ -146,7 +146,7 @@ class OnlineLearner:
             return np.eye(1, len(labels), labels.index(name))[0]
         try:
             wanted = np.asarray(truth, np.float64).reshape(len(targets))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(f"a truth is a number for each of {', '.join(targets)}, not {truth!r}") from None
         require(not np.any(np.abs(wanted) > LARGEST_INPUT), f"a truth must lie within ±{LARGEST_INPUT:g}")
         return None if np.isnan(wanted).all() else wanted

@@ -31,7 +31,7 @@ class Prepared(NamedTuple):
     bank: Filters  # of the linear term
 
     @classmethod
-    def of(cls, examples: Examples) -> "Prepared":
+    def of(cls, examples: Examples) -> Prepared:
         front, targets = _standardiser(examples.frames), examples.targets
         if not examples.classes:
             targets = np.where(_is_wild(targets), np.nan, targets)

@@ -23,7 +23,7 @@ class Sketch(NamedTuple):
     chunks: np.ndarray  # the first value, the count and the first place in the record, of values side by side
 
     @classmethod
-    def of(cls, weights: np.ndarray, origins: np.ndarray) -> "Sketch":
+    def of(cls, weights: np.ndarray, origins: np.ndarray) -> Sketch:
         factors, places = np.linalg.norm(weights, axis=1), np.zeros(len(weights), np.int64)
         first, random = weights.shape[1], np.random.default_rng(0)
         for members in map(np.flatnonzero, (origins == NO_CELL, origins != NO_CELL)):

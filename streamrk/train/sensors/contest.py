@@ -19,7 +19,7 @@ class Field(NamedTuple):
     others: list[Candidate]
     linear: list[Candidate]
 
-    def after(self, front: Stage) -> "Field":
+    def after(self, front: Stage) -> Field:
         """For candidates that were found on the outputs of `front`."""
 
         def wrapped(candidate: Candidate) -> Candidate:
@@ -52,7 +52,7 @@ class Outcome(NamedTuple):
     variety: float  # how many independent values the targets are worth
 
     @classmethod
-    def of(cls, ground: Ground, field: Field) -> "Outcome":
+    def of(cls, ground: Ground, field: Field) -> Outcome:
         entrants = field.others + field.linear
         shares = blend.shares(ground, entrants)
         chosen = [(each, float(share)) for each, share in zip(entrants, shares, strict=True) if share]

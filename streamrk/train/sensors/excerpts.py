@@ -23,7 +23,7 @@ class Excerpt:
     thinning: int  # rows with a target, for each that is fitted
 
     @classmethod
-    def of(cls, examples: Examples, wanted: int) -> "Excerpt":
+    def of(cls, examples: Examples, wanted: int) -> Excerpt:
         """About `wanted` fitted rows. As it grows, stretches of few sequences keep their starts, and join."""
         spans = _labelled_spans(examples)
         total = sum(end - first for first, end in spans)

@@ -91,7 +91,7 @@ class Ground:
     def widest(self) -> Excerpt:
         return self.excerpt(3 * self.effort.last_rows)
 
-    def with_frames(self, frames: np.ndarray) -> "Ground":
+    def with_frames(self, frames: np.ndarray) -> Ground:
         """Its excerpts have the same rows."""
         return replace(self, examples=replace(self.examples, frames=frames))
 

@@ -34,7 +34,7 @@ class Spectra:
     rows: np.ndarray  # the row at which each frame is complete
 
     @classmethod
-    def of(cls, examples: Examples, rate: float | None, window: int, hop: int | None) -> "Spectra":
+    def of(cls, examples: Examples, rate: float | None, window: int, hop: int | None) -> Spectra:
         scale, channels, hop = standardiser(examples), examples.frames.shape[1], hop or max(window // 4, 1)
         bands = int(np.clip(window // 6, 3, 32))
         count = int(np.clip(64 // channels, 6, bands) if bands > 6 else bands)

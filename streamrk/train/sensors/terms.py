@@ -65,7 +65,7 @@ class TapeDesign:
     smoothing: float  # the rate at which the output is averaged; 1 for not at all
     cells: int
 
-    def lay(self, ground: Ground, excerpt: Excerpt) -> "LaidTape":
+    def lay(self, ground: Ground, excerpt: Excerpt) -> LaidTape:
         examples = ground.washed(excerpt.examples)
         examples = replace(examples, frames=examples.outputs(self.front, np.ones(len(examples), bool)))
         if len(examples) <= self.cells:

@@ -41,7 +41,7 @@ class NormalEquations:
     count: int = 0
 
     @classmethod
-    def empty(cls, cells: int, outputs: int) -> "NormalEquations":
+    def empty(cls, cells: int, outputs: int) -> NormalEquations:
         return cls(np.zeros((cells, cells)), np.zeros(cells), np.zeros((cells, outputs)), np.zeros(outputs))
 
     def add(self, values: np.ndarray, wanted: np.ndarray, sign: int = 1) -> None:
@@ -52,12 +52,12 @@ class NormalEquations:
         self.target_sums += sign * wanted.sum(axis=0)
         self.count += sign * len(values)
 
-    def __iadd__(self, other: "NormalEquations") -> "NormalEquations":
+    def __iadd__(self, other: NormalEquations) -> NormalEquations:
         for name, theirs in vars(other).items():
             vars(self)[name] += theirs
         return self
 
-    def __add__(self, other: "NormalEquations") -> "NormalEquations":
+    def __add__(self, other: NormalEquations) -> NormalEquations:
         return NormalEquations(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
     def solve(self, penalty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

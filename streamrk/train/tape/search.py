@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from streamrk.train.progress import track, watched
 
 ROUNDS = {"quick": 4, "normal": 12, "high": 36}
 IN_A_ROUND = 8
-
-Result = TypeVar("Result", bound=tuple[Any, ...])
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def search(space: Space, error: Callable[[Settings], float], effort: str, seed: 
     return space.settings(trials[0][1])
 
 
-def evolve(
+def evolve[Result: tuple[Any, ...]](
     trial: Callable[[np.ndarray], Result],
     dimensions: int,
     rounds: int,

@@ -28,7 +28,7 @@ class Layout:
     @classmethod
     def of_runs(
         cls, examples: Examples, kernel: Kernel, stride: int, scale: Scale | None, runs: Sequence[np.ndarray]
-    ) -> "Layout":
+    ) -> Layout:
         return cls(
             examples, kernel, stride, scale, np.concatenate(runs), np.cumsum([0, *map(len, runs)])[:-1]
         )
@@ -37,7 +37,7 @@ class Layout:
     def frames(self) -> np.ndarray:
         return scaled(self.examples.frames[self.rows], self.scale)
 
-    def without_data(self) -> "Layout":
+    def without_data(self) -> Layout:
         """The same tape, with no training frames but its own: all that a worker needs beside its batch."""
         cells = Examples(self.examples.frames[self.rows], self.examples.targets[self.rows], self.starts)
         return replace(self, examples=cells, rows=np.arange(len(self.rows)))

@@ -63,7 +63,7 @@ class Heat:
             opening = examples.positions(np.arange(len(examples))) < max(ground.washout, 10)
             self.folds[opening & examples.known] = _OPENING
 
-    def adopt(self, entry: Entry, earlier: "Heat") -> Entry:
+    def adopt(self, entry: Entry, earlier: Heat) -> Entry:
         """Stretches that have grown together need only the first one's state."""
         if self.course.learns_guess:
             return entry

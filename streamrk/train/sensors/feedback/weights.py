@@ -31,7 +31,7 @@ class Weights(NamedTuple):
     def flat(self) -> np.ndarray:
         return np.concatenate([part.ravel() for part in self])
 
-    def filled(self, flat: np.ndarray) -> "Weights":
+    def filled(self, flat: np.ndarray) -> Weights:
         parts, at = [], 0
         for part in self:
             parts.append(flat[at : at + part.size].reshape(part.shape))
@@ -84,7 +84,7 @@ class Course:
         errors = (self.run(kernel, weights)[0] - self.examples.targets)[rows]
         return float(np.vdot(errors, errors)) / errors.size
 
-    def with_frames(self, frames: np.ndarray) -> "Course":
+    def with_frames(self, frames: np.ndarray) -> Course:
         return Course(
             dataclasses.replace(self.examples, frames=np.ascontiguousarray(frames)), self.learns_guess
         )
