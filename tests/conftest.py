@@ -17,7 +17,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def require(condition, reason):
     """Skip for want of something outside the project. In CI, where nothing may skip, fail."""
     if not condition:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        if os.environ.get("CI"):
+            pytest.fail(reason)
+        pytest.skip(reason, allow_module_level=True)
 
 
 @pytest.fixture(scope="session")

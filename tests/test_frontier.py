@@ -1,15 +1,21 @@
 """The benchmark of error against time, at toy size."""
 
+# ruff: noqa: E402
+
 import dataclasses
 import re
+from importlib.util import find_spec
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from conftest import require
 from numpy.testing import assert_allclose
 from scipy.special import softmax
+
+require(find_spec("onnxruntime"), "ONNX Runtime has no build for this Python")
 
 import streamrk
 from streamrk.model.model import BUNDLED

@@ -47,9 +47,9 @@ def ours(task: Task, files: dict[str, Path], effort: str, saved: Path) -> Result
         test: json.loads(_command("eval", saved, files[test], "--json", "--warm-up", task.warm_up))
         for test in task.tests
     }
-    rows, stream = list(task.read(files["train"])[0][0][:_TIMED_ROWS, None]), model.stream()
+    frames, stream = task.read(files["train"])[0][0][:_TIMED_ROWS], model.stream()
     # A model that looks ahead has no `step`.
-    step = stream.push if model.lookahead else stream.step
+    step, rows = (stream.push, list(frames[:, None])) if model.lookahead else (stream.step, list(frames))
     return Result(
         {test: each["accuracy" if task.classify else "rmse"] for test, each in figures.items()},
         {test: each["frames"] for test, each in figures.items()},
