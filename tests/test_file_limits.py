@@ -35,7 +35,7 @@ WIDE, ONE = (Window(4096), Window(16)), Largest()
 @pytest.mark.parametrize(
     ("stages", "more", "cause"),
     [
-        ([tape(16_384, stride=4096)], {}, "numbers in memory"),
+        ([tape(16_384, stride=4096)], {}, "cells times stride"),
         ([Sum((tape(stride=4096),) * 40)], {}, "numbers in memory"),
         ([*WIDE, ONE] * 3, {}, "numbers in memory"),
         ([ONE], {"watch": [*WIDE, ONE] * 3}, "numbers in memory"),
