@@ -16,6 +16,7 @@ PRECISIONS: dict[str, Any] = {"bfloat16": np.float32, "float32": np.float32, "fl
 
 # Six rows of sums, this many registers wide, fill the register file.
 _WIDE, _NARROW = (4, 3) if simd.REGISTERS == 32 else (2, 1)
+_NARROW_COST = 1.4 if _NARROW == 1 else 1.0  # for each column: with one register, additions wait in line
 
 
 def lanes(precision: str) -> int:
@@ -42,8 +43,8 @@ def padded(array: np.ndarray, multiple: int, axis: int = -1) -> np.ndarray:
 
 def pack(weights: np.ndarray, precision: str) -> np.ndarray:
     """Cut (..., depth, columns) into (..., panels, depth, panel width), with zeros in spare columns."""
-    widths = (_WIDE * lanes(precision), _NARROW * lanes(precision))
-    width = min(widths, key=lambda width: -weights.shape[-1] % width)
+    costs = {_WIDE * lanes(precision): 1.0, _NARROW * lanes(precision): _NARROW_COST}
+    width = min(costs, key=lambda width: costs[width] * (weights.shape[-1] + -weights.shape[-1] % width))
     panels = padded(weights, width).reshape(*weights.shape[:-1], -1, width)
     return stored(panels.swapaxes(-2, -3), precision)
 

@@ -73,14 +73,13 @@ def _product(weights: np.ndarray, tile: int, values: np.ndarray, rows: int, sums
 
 @inlined
 def _dots(weights: np.ndarray, tile: int, values: np.ndarray, rows: int, sums: np.ndarray) -> None:
-    zero = simd.zeros(sums, 1)
-    lanes = simd.width(zero)
+    zero, one = simd.zeros(sums, 4), simd.zeros(sums, 1)  # four sums, so that no addition waits
     for output in range(weights.shape[1]):
         for row in range(rows):
-            partial = zero
-            for at in range(0, TILE, lanes):
+            partial, place = zero, (row, output * simd.width(one))
+            for at in range(0, TILE, simd.width(zero)):
                 partial += load(values, (row, at), zero) * load(weights, (tile, output, at), zero)
-            store(sums, (row, output * lanes), partial + load(sums, (row, output * lanes), zero))
+            store(sums, place, simd.folded(partial) + load(sums, place, one))
 
 
 @inlined

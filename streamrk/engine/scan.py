@@ -13,7 +13,7 @@ from streamrk.engine.jit import Function, entry_point, inlined
 from streamrk.engine.readout import TILE
 from streamrk.engine.simd import load, store
 
-_SIDE_BY_SIDE = simd.REGISTERS // 8  # a formula is one long chain, so several registers hide its latency
+_SIDE_BY_SIDE = 4  # a formula is one long chain, so several registers hide its latency
 
 
 class Recursion(NamedTuple):

@@ -201,9 +201,23 @@ def last(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def folded(_: Any, vector: Any) -> Any:
+    """The sum of its registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, [_sum_of_registers(builder, values[0])])
+
+    return Vector(vector.dtype, 1)(vector), emit
+
+
+def _sum_of_registers(builder: Any, vector: Any) -> Any:
+    return functools.reduce(builder.fadd, cgutils.unpack_tuple(builder, vector))
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums = functools.reduce(builder.fadd, cgutils.unpack_tuple(builder, values[0]))
+        sums = _sum_of_registers(builder, values[0])
         while half := sums.type.count // 2:
             low, high = (_shuffle(builder, sums, sums, list(range(at, at + half))) for at in (0, half))
             sums = builder.fadd(low, high)
