@@ -254,3 +254,12 @@ def test_a_plot_s_outline_keeps_a_spike():
     highest = traces.extremes["residual"][1][:, 0]
     assert 2500 <= len(highest) <= 5000 and highest.sum() == 7
     assert traces.rows[highest.argmax()] <= 54_321 < traces.rows[highest.argmax() + 1]
+
+
+@pytest.mark.parametrize(
+    "other",
+    ["1969-12-31T23:59:59", "2023-02-29 10:00:00", "2024-01-01 24:00:00", "2024-01-01 10:60:00", None],
+)
+def test_iso_times_are_the_same_in_a_batch(other):
+    cells = ["2024-02-29 23:59:59", other]
+    assert_array_equal(times.moment_seconds(pl.Series(cells), True), times.moment_seconds(cells, True))

@@ -39,6 +39,8 @@ _MOMENT = re.compile(
 )
 # The usual moments, in a pattern that polars can use: date, hour and minute, second, and what follows.
 _PIECES = r"^(?:([^:]*[0-9])[T ])?([0-9]+:[0-9]{2})(?::([0-5][0-9](?:\.[0-9]+)?))?((?:[ A-Za-z+-].*)?)$"
+# The commonest of all, which polars reads five times as fast by itself.
+_ISO = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9]$"
 _PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 
@@ -117,6 +119,10 @@ def moment_seconds(cells: Cells, dated: bool) -> np.ndarray:
     """
     if isinstance(cells, list):
         return np.array([_moment(cell, dated) for cell in cells]).reshape(-1, 2)
+    if dated and cells.str.contains(_ISO).all():
+        whole = cells.str.replace("T", " ", literal=True).str.to_datetime("%F %T", strict=False, cache=False)
+        if not whole.has_nulls():
+            return whole.dt.epoch("s").cast(float).to_numpy().repeat(2).reshape(-1, 2)
     # Few rows bring a new date or minute, so each of those is worked out once.
     date, minute, second, zone = cells.str.extract_groups(_PIECES).struct.unnest()
     clock = _of_each(minute + zone, False)
