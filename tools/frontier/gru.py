@@ -158,7 +158,7 @@ class _Graph:
     def dense(self, rows: str, weights: np.ndarray, *bias: np.ndarray) -> str:
         if not self.int8:
             return self.Gemm(rows, weights, *bias)
-        scales = np.abs(weights).max(axis=0) / 127
+        scales = np.abs(weights).max(axis=0) / 63  # without VNNI, products of 8 bits saturate
         levels = np.round(weights / scales).astype(np.int8)
         zeros = np.zeros(len(scales), np.int8)
         return self.DynamicQuantizeMatMul(rows, levels, scales, zeros, *bias, domain="com.microsoft")
