@@ -97,7 +97,7 @@ def _noise(hertz: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A spectrum of unit energy: hiss, fans or rumble, sometimes with mains hum or a whine."""
     noise = random.standard_normal(2 * len(hertz), np.float32).view(np.complex64)
     noise *= np.maximum(hertz, 20) ** np.float32(-random.triangular(-0.2, 1, 2.2) / 2)
-    noise *= _equaliser(hertz, random.choice([0, 3, 8]), random)
+    noise *= _equaliser(hertz, int(random.choice([0, 3, 8])), random)
     if random.random() < 0.15:
         pitch = random.choice([50, 60, 100, 120, random.uniform(100, 3000)])
         tones = np.searchsorted(hertz, np.arange(pitch, RATE / 2 - 1, pitch)[: random.integers(1, 12)])
@@ -111,7 +111,7 @@ def _microphone(hertz: np.ndarray, random: np.random.Generator) -> np.ndarray:
     gain = _equaliser(hertz, random.uniform(0, 5), random)
     kind = random.random()
     if kind < 0.07:  # a telephone, or any audio at 8 kHz
-        low, high = random.choice([30, 300]), random.uniform(3400, 3900)
+        low, high = float(random.choice([30, 300])), random.uniform(3400, 3900)
     elif kind < 0.3:
         low, high = random.uniform(30, 250), random.uniform(5000, 10_000)
     else:

@@ -109,7 +109,7 @@ class Pool:
         self._size, self._counts = size, np.bincount(labels, minlength=examples.classes)
         self._rows = [
             random.choice(rows[labels == label], min(count, size), replace=False)
-            for label, count in enumerate(self._counts)
+            for label, count in enumerate(self._counts.tolist())
         ]
 
     def draw(self, classes: Sequence[int]) -> np.ndarray:

@@ -159,5 +159,5 @@ def _batch_products(layout: Layout, weights: np.ndarray, batch: Batch) -> np.nda
 
 def _error(outputs: np.ndarray, wanted: np.ndarray) -> float:
     variance = wanted.var(axis=0)
-    variance = np.where(variance > 0, variance, 1) if np.any(np.abs(wanted) != 1) else 1
+    variance = np.where((variance > 0) & np.any(np.abs(wanted) != 1), variance, 1)
     return float(np.mean((outputs - wanted) ** 2 / variance))
