@@ -114,3 +114,11 @@ def test_analysis_does_not_import_scikit_learn():
         [sys.executable, "-c", "import sys, streamrk.train.analysis; assert 'sklearn' not in sys.modules"],
         check=True,
     )
+
+
+def test_a_model_of_a_constant_has_no_memory_and_its_json_is_clean(tmp_path):
+    model = streamrk.LSSVMRegressor(Gaussian(1, 0.9)).fit(NOISE[:60], np.full(60, 3.0)).model_
+    assert model.support_vectors == 0 and memory_capacity(model) == 0
+    model.save(tmp_path / "m")
+    command = [sys.executable, "-m", "streamrk", "inspect", tmp_path / "m", "--json"]
+    assert json.loads(subprocess.check_output(command))["support_vectors"] == 0

@@ -63,7 +63,8 @@ def _sides(factor: np.ndarray, sides: np.ndarray) -> tuple[int, int, np.ndarray]
 
 def _call(library: str, name: str, *arguments: Any) -> None:
     """Fortran takes everything by reference, and sees our lower triangle as an upper one."""
-    _routine(library, name, len(arguments))(*[_REFERENCES[type(each)](each) for each in arguments])
+    if all(each.size for each in arguments if type(each) is np.ndarray):  # or it would complain on stdout
+        _routine(library, name, len(arguments))(*[_REFERENCES[type(each)](each) for each in arguments])
 
 
 _REFERENCES: dict[type, Any] = {

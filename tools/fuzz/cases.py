@@ -57,7 +57,7 @@ def content(number: int, builder: building.Builder, fields: list[tuple[str, str]
         model = builder.model(kind)
         if parts := [each for each in spoiling.maps(model) if each.get("kind", "model") == kind]:
             part = builder.pick(parts)
-            part[field] = spoiling.spoiled(builder, part[field])
+            part[field] = spoiling.spoiled(builder, part.get(field, ["1", "x"]))  # if optional
             return model
 
 

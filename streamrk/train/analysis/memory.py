@@ -31,6 +31,8 @@ def memory_function(
     tape, random = tapes[0], np.random.default_rng(seed)
     assert isinstance(tape, Tape | SparseTape)
     support = np.flatnonzero(tape.weights.any(axis=1)) if isinstance(tape, Tape) else np.unique(tape.sources)
+    if not len(support):
+        return np.zeros(lags)
     machine = tape.kernel.rows(tape.frames, tape.starts, 1)
     signal = np.column_stack([random.choice(channel, lags + 2 * frames) for channel in tape.frames.T]).astype(
         float
