@@ -34,7 +34,7 @@ _LITTLE_VARIETY = 25.0
 class SensorEstimator(Estimator):
     """Searches among feedback loops, tapes on low-pass states and linear terms, and blends the best.
 
-    effort: "quick" takes seconds, "normal" about a minute, and "high" about five.
+    effort: "quick" takes seconds, "normal" a minute or two, and "high" five times that.
     budget: the most cells of one tape. With None, it follows from the effort.
     feedback: whether a regressor may have it. It has none with a `delay` or `features`.
     latest: for a forecast, the number of the input column that holds each target's latest value.
