@@ -44,7 +44,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--effort",
         choices=("quick", "normal", "high"),
         default="normal",
-        help="how long to search: for tables, seconds, about a minute, or about five",
+        help="how long to search: for tables, seconds, a minute or two, or five times that",
     )
     parser.add_argument("--seed", type=shared.count, default=0, help="for every random choice")
     parser.add_argument(
