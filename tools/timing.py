@@ -26,6 +26,16 @@ def microseconds(jobs: dict[str, tuple[Callable[[], object], int]], rounds: int)
     return best
 
 
+def repeated(job: Callable[[], object], frames: int, times: int) -> tuple[Callable[[], None], int]:
+    """A job for `microseconds`, from one that is too short or uneven to time alone."""
+
+    def run() -> None:
+        for _ in range(times):
+            job()
+
+    return run, times * frames
+
+
 def step_and_push(name: str, stream: Any, frames: np.ndarray, steps: int | None = None) -> dict[str, Any]:
     """Two jobs for `microseconds`: the frames one at a time, or the first `steps` of them, and as a block."""
     step, rows = stream.step, list(frames[:steps])

@@ -7,7 +7,6 @@ import itertools
 import multiprocessing
 import threading
 import time
-from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 import numpy as np
@@ -23,14 +22,9 @@ from streamrk.serve.guard import Guard
 from streamrk.serve.limits import Limits
 from streamrk.serve.server import Server
 from tools.speed.models import tape
-from tools.timing import microseconds, print_table
+from tools.timing import microseconds, print_table, repeated
 
 _REPEATS = 50  # an audio stream's first pushes finish no frame, so no single one will do
-
-
-def _repeat(job: Callable[[], object]) -> None:
-    for _ in range(_REPEATS):
-        job()
 
 
 async def echo(socket: WebSocket) -> None:
@@ -99,7 +93,7 @@ def tables(toy: bool) -> None:
             ]
             (trip, cpu), (echo_trip, echo_cpu) = np.min(trials, axis=0) / frames
             push = functools.partial(model.stream().push, block)
-            alone = microseconds({name: (functools.partial(_repeat, push), _REPEATS * frames)}, rounds)[name]
+            alone = microseconds({name: repeated(push, frames, _REPEATS)}, rounds)[name]
             rows.append([name, frames, *(f"{each:.3g}" for each in (trip, echo_trip, cpu, echo_cpu, alone))])
     pipe.send(False)
     child.join()

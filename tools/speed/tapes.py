@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from tools.speed import models, peers
-from tools.timing import microseconds, print_table, step_and_push, use_one_core
+from tools.timing import microseconds, print_table, repeated, step_and_push, use_one_core
 
 PRECISIONS = "float32", "float64"
 # Cells, channels and the peers' window. The engine was tuned on the first two.
@@ -14,18 +14,15 @@ _REPEATS = 20
 _SQUARE = 1024  # a matrix product of this size runs at the peak rate
 
 
-def _exps(given: np.ndarray, out: np.ndarray) -> None:
-    for _ in range(_REPEATS):
-        np.exp(given, out=out)
-
-
 def _floors(cells: int, channels: int) -> dict[str, tuple]:
     """NumPy's exp on values in cache, and two matrix products at the peak rate."""
     rows, square = max(1, 2**15 // cells), np.ones((_SQUARE, _SQUARE), np.float32)
     jobs = {"products": (lambda: square @ square, _SQUARE**3 / (2 * cells * channels))}
     for precision in PRECISIONS:
         given = -np.abs(models.signal(rows * cells, 1).ravel()).astype(precision)
-        jobs[f"exp {precision}"] = functools.partial(_exps, given, given.copy()), _REPEATS * rows
+        jobs[f"exp {precision}"] = repeated(
+            functools.partial(np.exp, given, out=given.copy()), rows, _REPEATS
+        )
     return jobs
 
 

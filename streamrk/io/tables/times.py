@@ -39,7 +39,7 @@ _MOMENT = re.compile(
 )
 # The usual moments, in a pattern that polars can use: date, hour and minute, second, and what follows.
 _PIECES = r"^(?:([^:]*[0-9])[T ])?([0-9]+:[0-9]{2})(?::([0-5][0-9](?:\.[0-9]+)?))?((?:[ A-Za-z+-].*)?)$"
-# The commonest of all, which polars reads five times as fast by itself.
+# The commonest of all, which polars reads four times as fast by itself.
 _ISO = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9]$"
 _PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
